@@ -1,0 +1,52 @@
+"""Reading text as people save it, and showing text that nobody has vetted."""
+
+import codecs
+import re
+from pathlib import Path
+
+from prefect_agentcore.errors import InvalidInputError
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """Decode UTF-8, or UTF-16 or UTF-32 that has a byte order mark. Line ends become LF."""
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(
+            f"{source}, line {line}: this is not UTF-8. Save the file as UTF-8."
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def read_text(path: str | Path, *, max_bytes: int) -> str:
+    """Read a file that the user named, refusing one larger than `max_bytes`."""
+    try:
+        with open(path, "rb") as file:
+            too_large = Path(path).stat().st_size > max_bytes
+            data = b"" if too_large else file.read(max_bytes + 1)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+    if too_large or len(data) > max_bytes:
+        raise InvalidInputError(f"{path} is larger than the limit of {max_bytes:,} bytes.")
+    return decode_text(data, str(path))
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that could drive a terminal or reorder a line. LF and tab stay."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """Printable text with each run of white space reduced to one space."""
+    return printable(" ".join(text.split()))

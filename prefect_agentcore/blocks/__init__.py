@@ -1,0 +1,3 @@
+"""The Prefect blocks. They hold configuration only."""
+
+__all__: list[str] = []

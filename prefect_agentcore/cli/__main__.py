@@ -1,0 +1,3 @@
+from prefect_agentcore.cli import main
+
+raise SystemExit(main())

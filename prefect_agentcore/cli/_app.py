@@ -1,0 +1,50 @@
+"""The list of commands, and how their outcomes become exit codes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError
+
+from prefect_agentcore.cli._output import note
+from prefect_agentcore.errors import AgentcoreError, RunStopped, RunWaiting
+
+# Each is imported only when it is called: most commands never need Prefect.
+_COMMANDS = {
+    "runs": ("_inspect:runs", "List runs, newest first."),
+    "show": ("_inspect:show", "Show a run and its steps."),
+    "told": ("_inspect:told", "Show what a step was told of earlier steps."),
+    "state": ("_trace:state", "Show the state of a run or a log."),
+    "why": ("_trace:why", "Say which step wrote a value, and from what."),
+    "impact": ("_trace:impact", "Say what a value fed."),
+    "resume": ("_execute:resume", "Continue an unfinished run."),
+    "artifacts": ("_artifacts:app", "List, get, put and remove artifacts."),
+    "permissions": ("_permissions:app", "Print, try and evaluate a permission policy."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit code is 0, 1 (it failed), 2 (bad usage) or 3 (the run is waiting or stopped)."""
+    app = App(
+        name="prefect-agentcore",
+        help="Inspect and continue agent pipelines.",
+        version=lambda: version("prefect-agentcore"),
+        result_action="return_value",
+    )
+    for name, (target, summary) in _COMMANDS.items():
+        app.command(f"{__package__}.{target}", name=name, help=summary)
+    try:
+        return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return 2
+    except (RunWaiting, RunStopped) as unfinished:
+        note(str(unfinished))
+        return 3
+    except AgentcoreError as error:
+        note(str(error))
+        return 1
+    except BrokenPipeError:
+        # The reader left, as `head` does. Without this, Python complains when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

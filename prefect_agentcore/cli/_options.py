@@ -1,0 +1,11 @@
+"""The options that every command takes."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+JsonFlag = Annotated[bool, Parameter(name="--json", negative=(), help="Print the result as JSON.")]
+StoreOption = Annotated[
+    str | None,
+    Parameter(name="--store", help="A folder, `s3://…`, `gs://…` or the slug of a store block."),
+]
