@@ -1,4 +1,4 @@
-"""Cuts the tests off from the developer's profile, credentials and telemetry, before anything imports them."""
+"""Cuts the tests off from the developer's profile, credentials and telemetry, before any import."""
 
 import atexit
 import os

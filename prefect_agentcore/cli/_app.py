@@ -25,7 +25,7 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. The exit code is 0, 1 (it failed), 2 (bad usage) or 3 (the run is waiting or stopped)."""
+    """Run a command. Exit with 0, 1 (it failed), 2 (bad usage) or 3 (the run is waiting or stopped)."""
     app = App(
         name="prefect-agentcore",
         help="Inspect and continue agent pipelines.",
