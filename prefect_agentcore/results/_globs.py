@@ -47,6 +47,11 @@ def matches(path: str, globs: Sequence[str]) -> bool:
     return any(glob.reaches(path) for glob in included) and not any(glob.covers(path) for glob in excluded)
 
 
+def is_file(workdir: Path, path: str) -> bool:
+    """Whether `path` leads to a regular file inside the work folder."""
+    return not _leaves(path) and stat.S_ISREG(_mode(workdir, path))
+
+
 def check_globs(globs: Sequence[str]) -> None:
     """Raise `InvalidInputError` for a glob that cannot be used."""
     _parse(tuple(globs))
@@ -55,7 +60,7 @@ def check_globs(globs: Sequence[str]) -> None:
 class _Glob:
     def __init__(self, text: str) -> None:
         parts = [part for part in text.replace("\\", "/").split("/") if part not in ("", ".")]
-        if not text or ".." in parts or text.startswith(("/", "\\")) or PureWindowsPath(text).is_absolute():
+        if not text or _leaves(text):
             raise InvalidInputError(
                 f"The glob {text!r} does not point inside the work folder. "
                 "Write it relative to that folder, as in 'src/**/*.py'."
@@ -88,6 +93,11 @@ class _Glob:
 def _parse(globs: tuple[str, ...]) -> tuple[list[_Glob], list[_Glob]]:
     included = [_Glob(text) for text in dict.fromkeys(globs) if not text.startswith("!")]
     return included, [_Glob(text[1:]) for text in globs if text.startswith("!")]
+
+
+def _leaves(path: str) -> bool:
+    either_style = PureWindowsPath(path)
+    return bool(either_style.root) or ".." in either_style.parts
 
 
 def _mode(workdir: Path, path: str) -> int:
@@ -125,5 +135,5 @@ def _walk(workdir: Path, start: str, depth: int | None, excluded: Sequence[_Glob
             if entry.is_dir(follow_symlinks=False):
                 if level != depth and not any(glob.covers_all_of(path) for glob in excluded):
                     pending.append((path, level + 1))
-            elif entry.is_file(follow_symlinks=False) or stat.S_ISREG(_mode(workdir, path)):
+            elif entry.is_file(follow_symlinks=False) or is_file(workdir, path):
                 yield path

@@ -1,0 +1,19 @@
+"""The fact that a file exists."""
+
+from pathlib import Path
+
+from prefect_agentcore.extractors._per_file import FileType
+from prefect_agentcore.results import Extractor, Fact
+
+
+def files(*globs: str) -> Extractor:
+    """Extract one `file` fact for each file, without opening it.
+
+    Args:
+        *globs: The files to list, relative to the work folder. By default, all of them.
+    """
+    return FileType("files", "**", ("",), _read).extractor_for(globs)
+
+
+def _read(workdir: Path, path: str) -> list[Fact]:
+    return [Fact(kind="file", name=path, path=path)]
