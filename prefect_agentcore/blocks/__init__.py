@@ -1,3 +1,5 @@
 """The Prefect blocks. They hold configuration only."""
 
-__all__: list[str] = []
+from prefect_agentcore.blocks._stores import GCSArtifactStore, LocalArtifactStore, S3ArtifactStore
+
+__all__ = ["GCSArtifactStore", "LocalArtifactStore", "S3ArtifactStore"]

@@ -1,0 +1,267 @@
+"""The operations on one scope's artifacts."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from prefect_agentcore.artifacts._details import Details, check_details
+from prefect_agentcore.artifacts._envelope import Envelope, seal, shortening_advice, unseal
+from prefect_agentcore.artifacts._listing import Page, candidates, read_page, read_tickets
+from prefect_agentcore.artifacts._payloads import (
+    DEFAULT_MEDIA_TYPES,
+    DIGEST_PREFIX,
+    Shape,
+    decode_payload,
+    digest_of,
+    encode_payload,
+    verified,
+)
+from prefect_agentcore.artifacts._streams import ArtifactStream, as_chunks, as_declared
+from prefect_agentcore.artifacts._threads import feed_thread, in_thread
+from prefect_agentcore.artifacts._tickets import Eviction, Origin, RefLike, Ticket, mint_ref, ref_of
+from prefect_agentcore.errors import (
+    InvalidArtifactError,
+    InvalidInputError,
+    StorageError,
+    UnknownParentRefError,
+)
+from prefect_agentcore.storage import Download, ObjectInfo
+
+if TYPE_CHECKING:
+    from prefect_agentcore.artifacts._shelf import Shelf
+
+_logger = logging.getLogger("prefect.agentcore")
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A payload and its ticket."""
+
+    ticket: Ticket
+    data: Any
+    """Bytes, text or a JSON value: whichever was put."""
+
+
+class ArtifactBox:
+    """The artifacts of one scope. Get one from a store's `scope()`, or as `ctx.artifacts` in a step.
+
+    Wherever a ref is wanted, a ticket will do, and so will a ticket that was kept in a pipeline's state.
+    An artifact that is missing, expired or in another scope reads as None. A store that cannot be
+    reached raises `StorageError`. Each method has an async form, named with a leading `a`.
+    """
+
+    def __init__(
+        self, shelf: Shelf, prefix: str, *, run_id: str | None, on_put: Callable[[Ticket], object] | None
+    ) -> None:
+        self._shelf = shelf
+        self._bucket = shelf.bucket
+        self._prefix = prefix
+        self._run_id = run_id
+        self._on_put = on_put
+
+    def put(self, data: object, **details: Unpack[Details]) -> Ticket:
+        """Store bytes, text or a JSON value under a new ref.
+
+        Args:
+            data: The payload.
+            kind: What the artifact is, such as `report`. Required.
+            media_type: By default, the usual one for bytes, text or JSON.
+            label: A short name for people.
+            expires_at: A datetime, or Unix milliseconds. The store's time to live may shorten it.
+            parents: The artifacts that this one was made from. Each must be live in this scope.
+            origin: The run and the tool call that made it. In a step, the run is filled in.
+
+        Raises:
+            InvalidArtifactError: The artifact was refused. Nothing was stored or evicted.
+        """
+        shape, body = encode_payload(data)
+        ticket = self._issue(details, shape, len(body), digest_of(body) if self._shelf.digest else None)
+        return self._store(Envelope(ticket, shape), body)
+
+    def put_stream(
+        self, chunks: Iterable[bytes], *, size: int, sha256: str | None = None, **details: Unpack[Details]
+    ) -> Ticket:
+        """Store bytes without holding them in memory. If the stream fails or is wrong, nothing is stored.
+
+        Args:
+            chunks: An iterable of bytes, or a binary file.
+            size: The exact length of the stream.
+            sha256: The stream's hash in hexadecimal, which is checked and becomes the digest.
+                The ticket is sent before the body, so without this it has no digest.
+            **details: As for `put`.
+        """
+        if not _is_count(size):
+            raise InvalidArtifactError("size must be the stream's length in bytes, zero or more.")
+        if sha256 is not None and not (isinstance(sha256, str) and re.fullmatch("[0-9a-fA-F]{64}", sha256)):
+            raise InvalidArtifactError("sha256 must be 64 hexadecimal digits.")
+        ticket = self._issue(details, "binary", size, sha256 and DIGEST_PREFIX + sha256.lower())
+        return self._store(Envelope(ticket, "binary"), as_declared(as_chunks(chunks), ticket))
+
+    def head(self, ref: RefLike) -> Ticket | None:
+        """The artifact's ticket, without its payload."""
+        key = self._key(ref)
+        info = self._bucket.stat(key) if key else None
+        envelope = self._live_envelope(info) if info else None
+        return envelope.ticket if envelope else None
+
+    def get(self, ref: RefLike) -> Artifact | None:
+        """The artifact's payload and ticket.
+
+        Raises:
+            ArtifactIntegrityError: The bytes received are not those that were put.
+        """
+        if not (opened := self._open(ref)):
+            return None
+        envelope, download = opened
+        body = b"".join(verified(download.chunks, envelope.ticket))
+        return Artifact(envelope.ticket, decode_payload(body, envelope.shape, envelope.ticket.ref))
+
+    def get_stream(
+        self, ref: RefLike, start: int = 0, end: int | None = None, *, verify: bool = False
+    ) -> ArtifactStream | None:
+        """The bytes that `body[start:end]` would give, in chunks.
+
+        With `verify`, a whole body that does not match its ticket raises `ArtifactIntegrityError`
+        after the last chunk.
+        """
+        if not _is_count(start) or not (end is None or (_is_count(end) and end >= start)):
+            raise InvalidInputError("start and end must be whole numbers, with 0 <= start <= end.")
+        if verify and (start, end) != (0, None):
+            raise InvalidInputError("Only a whole artifact can be verified. Leave out start and end.")
+        if not (opened := self._open(ref, start, end)):
+            return None
+        envelope, download = opened
+        return ArtifactStream(envelope.ticket, download.chunks, verify=verify)
+
+    def delete(self, ref: RefLike) -> None:
+        """Remove the artifact, if it is there."""
+        if key := self._key(ref):
+            self._bucket.delete(key)
+
+    def list(self, limit: int = 50, cursor: str | None = None) -> Page:
+        """A page of tickets, newest first. A cursor that no page gave starts at the beginning."""
+        if not _is_count(limit) or not limit:
+            raise InvalidInputError("limit must be a whole number, 1 or more.")
+        return read_page(self._bucket, self._prefix, limit=limit, cursor=cursor, now=self._shelf.clock.now())
+
+    aput = in_thread(put)
+    ahead = in_thread(head)
+    aget = in_thread(get)
+    aget_stream = in_thread(get_stream)
+    adelete = in_thread(delete)
+    alist = in_thread(list)
+
+    async def aput_stream(
+        self,
+        chunks: Iterable[bytes] | AsyncIterable[bytes],
+        *,
+        size: int,
+        sha256: str | None = None,
+        **details: Unpack[Details],
+    ) -> Ticket:
+        """As `put_stream`, and `chunks` may be async. Cancelling it aborts the upload."""
+        source = chunks if isinstance(chunks, AsyncIterable) else as_chunks(chunks)
+        return await feed_thread(partial(self.put_stream, size=size, sha256=sha256, **details), source)
+
+    def _key(self, ref: object) -> str | None:
+        name = ref_of(ref)
+        return name and self._prefix + name
+
+    def _live_envelope(self, info: ObjectInfo) -> Envelope | None:
+        envelope = unseal(info)
+        if envelope and envelope.ticket.expired(self._shelf.clock.now()):
+            self._bucket.delete(info.key)
+            return None
+        return envelope
+
+    def _open(self, ref: RefLike, start: int = 0, end: int | None = None) -> tuple[Envelope, Download] | None:
+        key = self._key(ref)
+        if not key or not (download := self._bucket.download(key, start, end)):
+            return None
+        if envelope := self._live_envelope(download.info):
+            return envelope, download
+        download.chunks.close()
+        return None
+
+    def _issue(self, details: Details, shape: Shape, size: int, digest: str | None) -> Ticket:
+        check_details(details)
+        self._shelf.retention.admit(size)
+        expires_at = self._shelf.retention.expiry(details.get("expires_at"), self._shelf.clock.now())
+        origin = details.get("origin") or Origin()
+        origin = replace(origin, run_id=self._run_id or origin.run_id)
+        return Ticket(
+            ref=mint_ref(),
+            kind=details["kind"],
+            media_type=details.get("media_type") or DEFAULT_MEDIA_TYPES[shape],
+            bytes=size,
+            created_at=self._shelf.clock.stamp(),
+            label=details.get("label"),
+            digest=digest,
+            expires_at=expires_at,
+            origin=None if origin == Origin() else origin,
+            parent_refs=tuple(ref_of(parent) or str(parent) for parent in details.get("parents") or ()),
+        )
+
+    def _store(self, envelope: Envelope, body: bytes | Iterable[bytes]) -> Ticket:
+        ticket = envelope.ticket
+        metadata = seal(envelope, self._bucket.limits.metadata)
+        self._check_parents(ticket.parent_refs)
+        evictions = self._plan_evictions(ticket)
+        try:
+            self._bucket.upload(
+                self._prefix + ticket.ref,
+                body,
+                size=ticket.bytes,
+                content_type=ticket.media_type,
+                metadata=metadata,
+            )
+        except StorageError as error:
+            if error.cause_name != "MetadataTooLarge":
+                raise
+            # MinIO allows a few bytes less than S3 does.
+            raise InvalidArtifactError(
+                f"The ticket is too large for this service. {shortening_advice(ticket)}"
+            ) from error
+        ticket = replace(ticket, swept=tuple(self._evict(evictions)))
+        if self._on_put:
+            self._on_put(ticket)
+        return ticket
+
+    def _check_parents(self, refs: Sequence[str]) -> None:
+        if unresolved := [ref for ref in dict.fromkeys(refs) if not self.head(ref)]:
+            # What is not a ref may be a payload passed by mistake, so it is not repeated.
+            names = ", ".join(ref_of(ref) or "a value that is not a ref" for ref in unresolved)
+            raise UnknownParentRefError(
+                f"These parents are not live in this scope: {names}. Put them first, or leave them out.",
+                unresolved=unresolved,
+            )
+
+    def _plan_evictions(self, newcomer: Ticket) -> Sequence[Eviction]:
+        retention = self._shelf.retention
+        if not retention.bounded:
+            return ()
+        objects = candidates(self._bucket, self._prefix)
+        # Tickets may cost a request each, so they are read only if the scope could be full.
+        if retention.holds(len(objects) + 1, sum(info.size for info in objects) + newcomer.bytes):
+            return ()
+        tickets = filter(None, read_tickets(self._bucket, objects))
+        return tuple(retention.evictions(tickets, newcomer, self._shelf.clock.now()))
+
+    def _evict(self, evictions: Sequence[Eviction]) -> Iterable[Eviction]:
+        for eviction in evictions:
+            try:
+                self.delete(eviction.ref)
+            except StorageError as error:
+                # The new artifact is stored by now, and raising would lose its ticket.
+                _logger.warning("A scope stays over its limit until the next put. %s", error)
+                return
+            yield eviction
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and value >= 0

@@ -1,0 +1,88 @@
+"""What the three store blocks share: retention settings, scopes and Prefect's result storage."""
+
+import asyncio
+from abc import abstractmethod
+from typing import Any
+
+from prefect.filesystems import WritableFileSystem
+from pydantic import ConfigDict, Field
+
+from prefect_agentcore.artifacts import ArtifactBox
+from prefect_agentcore.artifacts._retention import Retention
+from prefect_agentcore.artifacts._shelf import Shelf
+from prefect_agentcore.storage import Bucket
+
+# A scope never starts with a dot, so no result key can name an artifact.
+_RESULTS = ".agentcore/results/"
+
+
+class StoreBlock(WritableFileSystem):
+    """A place for artifacts, run records, ledgers and Prefect's results."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    ttl_seconds: float | None = Field(
+        default=None,
+        gt=0,
+        le=1e10,
+        title="Time to Live",
+        description="Each new artifact expires after this many seconds, unless it asks for less.",
+    )
+    max_bytes_per_scope: int | None = Field(
+        default=None, gt=0, description="A put evicts a scope's oldest artifacts to stay within this size."
+    )
+    max_count_per_scope: int | None = Field(
+        default=None, gt=0, description="A put evicts a scope's oldest artifacts to stay within this count."
+    )
+    digest: bool = Field(
+        default=True, description="Record each new artifact's SHA-256, which every get then verifies."
+    )
+
+    def scope(
+        self, *, tenant: str | None = None, principal: str | None = None, conversation: str | None = None
+    ) -> ArtifactBox:
+        """The box for one scope. No other scope can read, list or delete what it holds."""
+        return self._open_shelf().scope(tenant=tenant, principal=principal, conversation=conversation)
+
+    def read_path(self, path: str, _sync: bool | None = None) -> Any:
+        """Read a result that Prefect stored. In async code it gives an awaitable, as Prefect's blocks do."""
+        return self._read_result(path) if _blocks(_sync) else self.aread_path(path)
+
+    def write_path(self, path: str, content: bytes, _sync: bool | None = None) -> Any:
+        """Store a result for Prefect. In async code it gives an awaitable, as Prefect's blocks do."""
+        return self._write_result(path, content) if _blocks(_sync) else self.awrite_path(path, content)
+
+    async def aread_path(self, path: str) -> bytes:
+        """Read a result that Prefect stored."""
+        return await asyncio.to_thread(self._read_result, path)
+
+    async def awrite_path(self, path: str, content: bytes) -> None:
+        """Store a result for Prefect."""
+        await asyncio.to_thread(self._write_result, path, content)
+
+    @abstractmethod
+    def _open_bucket(self) -> Bucket: ...
+
+    def _open_shelf(self) -> Shelf:
+        retention = Retention(self.ttl_seconds, self.max_bytes_per_scope, self.max_count_per_scope)
+        return Shelf(self._open_bucket(), retention, digest=self.digest)
+
+    def _read_result(self, path: str) -> bytes:
+        content = self._open_bucket().read(_RESULTS + path)
+        if content is None:
+            raise FileNotFoundError("The store has no result under this key.")
+        return content
+
+    def _write_result(self, path: str, content: bytes) -> None:
+        self._open_bucket().write(_RESULTS + path, content)
+
+
+def _blocks(sync: bool | None) -> bool:
+    """Whether a call should block. Prefect says so with `_sync`; other callers by running no event loop."""
+    if sync is not None:
+        return sync
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return True
+    return False

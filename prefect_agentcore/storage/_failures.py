@@ -1,0 +1,69 @@
+"""The one gate for a back end's exceptions. Their text names the key, and so the tenant: none passes."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from prefect_agentcore.errors import AgentcoreError, StorageError
+
+_ADVICE_BY_STATUS = {
+    401: "Check the credentials.",
+    403: "Check the credentials, and that they may read, write, delete and list objects.",
+    404: "Check the bucket's name and the endpoint. Buckets are never created for you.",
+    429: "The service is throttling requests. Try again later.",
+}
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """All that is safe to tell of an exception. No field may hold text from a service."""
+
+    name: str
+    status: int | None = None
+    advice: str = ""
+    passing: bool = False
+    """Whether another attempt may succeed, where the status alone does not say so."""
+
+    @property
+    def transient(self) -> bool:
+        return self.passing or self.status in _TRANSIENT_STATUSES
+
+
+def connection_failure(error: Exception) -> Failure:
+    advice = "The connection failed or timed out. Check the endpoint and the network."
+    return Failure(type(error).__name__, advice=advice, passing=True)
+
+
+def system_failure(error: Exception) -> Failure:
+    number = error.errno if isinstance(error, OSError) else None
+    advice = f"{os.strerror(number)}." if number is not None and number in errno.errorcode else ""
+    return Failure(type(error).__name__, advice=advice)
+
+
+@contextmanager
+def sanitised(store: str, operation: str, describe: Callable[[Exception], Failure]) -> Iterator[None]:
+    """Replace any exception that is not ours with a `StorageError` that has no link to it."""
+    try:
+        yield
+    except AgentcoreError:
+        raise
+    except Exception as error:
+        failure = describe(error)
+    else:
+        return
+    status = f", HTTP {failure.status}" if failure.status else ""
+    advice = failure.advice or _ADVICE_BY_STATUS.get(failure.status or 0, "")
+    replacement = StorageError(
+        f"The {store} store failed on {operation} ({failure.name}{status}). {advice}".rstrip(),
+        operation=operation,
+        cause_name=failure.name,
+        status=failure.status,
+    )
+    try:
+        raise replacement
+    finally:
+        # The caller's `with` is still handling the original, and `from None` would only hide it.
+        replacement.__context__ = None
