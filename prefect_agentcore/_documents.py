@@ -1,0 +1,71 @@
+"""The one way that run records and ledger entries become versioned JSON, and come back."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from prefect_agentcore.errors import RecordError
+
+FORMAT = 1
+ROOT = ".agentcore/"
+"""Where documents live in a bucket. Artifact keys escape dots, so no tenant can reach it."""
+
+Document = TypeVar("Document")
+
+
+def encode(document: object) -> bytes:
+    """A dataclass as JSON. Fields that have their default value are left out."""
+    return json.dumps(
+        {"format": FORMAT, **_fields(document)}, default=_fields, separators=(",", ":")
+    ).encode()
+
+
+def decode(kind: type[Document], body: bytes, key: str) -> Document:
+    """Read what `encode` wrote. `key` names the object in errors."""
+    try:
+        fields = json.loads(body)
+        version = fields["format"]
+        if version > FORMAT:
+            raise RecordError(
+                f"{key} is in format {version}, and this version reads up to format {FORMAT}. "
+                "Upgrade prefect-agentcore."
+            )
+        document: Document = _adapter(kind).validate_python(fields)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        cause = "its fields are wrong" if isinstance(error, ValidationError) else "it is not our JSON"
+        raise RecordError(f"{key} is corrupt: {cause}. Restore it from a backup, or delete it.") from None
+    return document
+
+
+def digest(*parts: object) -> str:
+    """A short name for JSON values and dataclasses, the same in every process."""
+    return digest_text(json.dumps(parts, default=_fields))
+
+
+def digest_text(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    kind: type = type(value)
+    return {name: held for name, default in _defaults(kind) if (held := getattr(value, name)) != default}
+
+
+@cache
+def _defaults(kind: type) -> list[tuple[str, object]]:
+    return [
+        (field.name, field.default_factory() if callable(field.default_factory) else field.default)
+        for field in dataclasses.fields(kind)
+    ]
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -1,0 +1,238 @@
+"""Turning a finished step into a contribution. A failing extractor, seed or summariser only warns."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from prefect_agentcore._documents import digest
+from prefect_agentcore.results._entries import Contribution, Entry, Source
+from prefect_agentcore.results._facts import ExtractInput, Extractor, Fact, distinct, key_of, normal_path
+from prefect_agentcore.results._file_digests import MISSING, file_digest
+from prefect_agentcore.results._globs import find_files
+from prefect_agentcore.results._history import History
+from prefect_agentcore.results._options import Display, EntryOptions, Settings, summary_options
+from prefect_agentcore.results._summaries import DEFAULT_SCHEMA, Summarizer, SummaryRequest, summary_text
+from prefect_agentcore.results._view import Recorded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Producer:
+    """A step, as the ledger knows it."""
+
+    id: str
+    step: str
+    label: str
+    order: tuple[int, ...]
+    extractors: tuple[Extractor, ...] = ()
+    options: EntryOptions = field(default_factory=EntryOptions)
+
+
+def _unmasked(text: str) -> str:
+    return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extraction:
+    """Reads entries from the work folder as it is now."""
+
+    workdir: Path
+    state: Mapping[str, Any]
+    settings: Settings
+    warn: Callable[[str], None]
+    extractors_of: Callable[[Entry], Sequence[Extractor] | None]
+    """The extractors that made an earlier entry, or None if this process cannot know them."""
+    summarize: Summarizer | None = None
+    mask: Callable[[str], str] = _unmasked
+
+    def contribute(
+        self,
+        producer: Producer,
+        history: History,
+        recorded: Recorded,
+        *,
+        source: Source = "extracted",
+        partial: bool = False,
+    ) -> Contribution:
+        """Refresh the ancestors whose files have changed, then read what is the step's own."""
+        revised = self.refresh(history.entries.values())
+        entry = self._read(producer, recorded, source, partial)
+        if not (entry.facts or entry.file_digests or partial or producer.options.summary):
+            return Contribution(revised=revised)
+        entry = history.absorb([*revised, entry]).entries[entry.id]
+        if source == "extracted" and not partial:
+            entry = self._summarized(entry, producer)
+        return Contribution(entry=entry, revised=revised)
+
+    def refresh(self, entries: Iterable[Entry]) -> tuple[Entry, ...]:
+        """New revisions of the entries whose files no longer hold what they held."""
+        folder = os.path.join(self.workdir, "")
+        now: dict[str, str] = {}
+        stale: dict[str, tuple[Entry, list[str]]] = {}
+        for entry in entries:
+            if entry.display.refresh:
+                for path, seen in entry.file_digests:
+                    if path not in now:
+                        now[path] = file_digest(folder + path)
+                    if now[path] != seen:
+                        stale.setdefault(entry.id, (entry, []))[1].append(path)
+        return tuple(self._revise(entry, changed, now) for entry, changed in stale.values())
+
+    def seed(self, producer: Producer) -> Entry:
+        """The entry of a seed. It has no files to refresh: it is read anew each time the run is entered."""
+        return replace(self._read(producer, Recorded(), "seeded", partial=False), file_digests=())
+
+    def _read(self, producer: Producer, recorded: Recorded, source: Source, partial: bool) -> Entry:
+        observed_ns = time.time_ns()
+        changed = self._relative(recorded.files)
+        # Digests come before facts, so that an edit in between shows as a change later.
+        digests = self._digests([*self._scope(producer), *changed], {})
+        found = self._extract(producer.extractors, producer.label, sorted(digests), changed)
+        own = [self._cleaned(fact) for fact in recorded.facts]
+        facts = distinct(own, found)
+        file_digests = self._with_paths_of(facts, digests)
+        return Entry(
+            id=producer.id,
+            step=producer.step,
+            label=producer.label,
+            order=producer.order,
+            tiebreak=digest([key_of(fact) for fact in facts], [path for path, _ in file_digests])[:8],
+            display=Display.of(producer.options, self.settings),
+            source=source,
+            partial=partial,
+            facts=facts,
+            file_digests=file_digests,
+            reported=tuple(sorted({*map(key_of, own)} - {*map(key_of, found)})),
+            observed_ns=observed_ns,
+        )
+
+    def _revise(self, entry: Entry, changed: list[str], now: Mapping[str, str]) -> Entry:
+        observed_ns = max(time.time_ns(), entry.observed_ns + 1)
+        extractors = self.extractors_of(entry)
+        if extractors is None:
+            self.warn(f"The files of {entry.label!r} changed, and its extractors are not in this process.")
+        found = self._extract(extractors or (), entry.label, entry.files, changed)
+        reported, touched = set(entry.reported), set(changed)
+        untouched = [fact for fact in entry.facts if fact.path and fact.path not in touched]
+        # No extractor can find a reported fact again, so it stands until its file is deleted.
+        claims = [
+            fact
+            for fact in entry.facts
+            if key_of(fact) in reported and (fact.path not in touched or now[fact.path] != MISSING)
+        ]
+        facts = distinct(untouched, found, claims)
+        return replace(
+            entry,
+            revision=entry.revision + (facts != entry.facts or entry.summary is not None),
+            source="extracted" if entry.source == "summarized" else entry.source,
+            facts=facts,
+            summary=None,
+            file_digests=self._with_paths_of(facts, {path: now[path] for path in entry.files}),
+            reported=tuple(sorted({*map(key_of, claims)} - {*map(key_of, found)})),
+            observed_ns=observed_ns,
+        )
+
+    def _scope(self, producer: Producer) -> list[str]:
+        files: list[str] = []
+        for extractor in producer.extractors:
+            with self._warning(f"The scope of extractor {extractor.name!r} failed for {producer.label!r}"):
+                if callable(extractor.scope):
+                    files += self._relative(_settled(extractor.scope(self._input(producer.label, (), ()))))
+                elif extractor.scope:
+                    files += find_files(self.workdir, extractor.scope)
+        return files
+
+    def _extract(
+        self, extractors: Sequence[Extractor], label: str, files: Sequence[str], changed: Sequence[str]
+    ) -> tuple[Fact, ...]:
+        groups = []
+        for extractor in extractors:
+            with self._warning(f"Extractor {extractor.name!r} failed for {label!r}"):
+                facts = distinct(_settled(extractor.extract(self._input(label, files, changed))) or ())
+                groups.append([self._cleaned(fact) for fact in facts])
+        return distinct(*groups)
+
+    def _summarized(self, entry: Entry, producer: Producer) -> Entry:
+        if (options := summary_options(producer.options)) is None:
+            return entry
+        if self.summarize is None:
+            self.warn(f"{producer.label!r} asks for a summary, but summarize= was not given.")
+            return entry
+        request = SummaryRequest(
+            step=entry.label,
+            instructions=options.instructions,
+            facts=entry.facts,
+            files=entry.files,
+            state=self.state,
+            max_chars=options.max_chars,
+            schema=options.schema or DEFAULT_SCHEMA,
+        )
+        with self._warning(f"The summary of {entry.label!r} failed"):
+            if text := summary_text(_settled(self.summarize(request)), options.max_chars):
+                return replace(
+                    entry, summary=self.mask(text), source="extracted" if entry.facts else "summarized"
+                )
+        return entry
+
+    def _input(self, label: str, files: Sequence[str], changed: Sequence[str]) -> ExtractInput:
+        return ExtractInput(
+            workdir=self.workdir,
+            files=tuple(files),
+            changed=tuple(changed),
+            state=self.state,
+            step=label,
+            warn=self.warn,
+        )
+
+    def _relative(self, paths: Iterable[str | Path]) -> list[str]:
+        relative = set()
+        for path in [paths] if isinstance(paths, str | Path) else paths:
+            if os.path.isabs(path) and (real := Path(path).resolve()).is_relative_to(self.workdir.resolve()):
+                path = real.relative_to(self.workdir.resolve())
+            relative.add(normal_path(str(path)))
+        return sorted(relative - {""})
+
+    def _digests(self, paths: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
+        folder = os.path.join(self.workdir, "")
+        return {**{path: file_digest(folder + path) for path in {*paths} - known.keys()}, **known}
+
+    def _with_paths_of(self, facts: Sequence[Fact], known: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+        return tuple(sorted(self._digests((fact.path for fact in facts if fact.path), known).items()))
+
+    def _cleaned(self, fact: Fact) -> Fact:
+        """With its path relative to the work folder, and no secret."""
+        if fact.path and os.path.isabs(fact.path):
+            fact = replace(fact, path=self._relative([fact.path])[0])
+        if self.mask is _unmasked:
+            return fact
+        texts = {name: self.mask(text) for name, text in vars(fact).items() if isinstance(text, str)}
+        attrs = {self.mask(name): self.mask(text) for name, text in fact.attrs.items()}
+        return Fact(**texts, members=[*map(self.mask, fact.members)], attrs=attrs)
+
+    @contextmanager
+    def _warning(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.warn(self.mask(f"{what}: {type(error).__name__}: {error}"))
+
+
+def _settled(result: Any) -> Any:
+    """The result of a callback that may be async, even if this thread is running an event loop."""
+    if not inspect.isawaitable(result):
+        return result
+
+    async def wait_for(awaitable: Awaitable[Any]) -> Any:
+        return await awaitable
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(contextvars.copy_context().run, asyncio.run, wait_for(result)).result()

@@ -1,0 +1,89 @@
+"""What a running step is told, and what it records."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefect_agentcore._documents import digest_text
+from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.results._budget import Cut, Section
+from prefect_agentcore.results._entries import Entry
+from prefect_agentcore.results._facts import Fact, distinct
+from prefect_agentcore.results._history import History
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What one attempt of a step has recorded."""
+
+    files: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
+
+
+class ResultsView:
+    """What earlier steps produced. It is fixed when the step first starts."""
+
+    def __init__(self, history: History, cut: Cut) -> None:
+        self._history = history
+        self._cut = cut
+        self._lock = threading.Lock()
+        self._files: list[str] = []
+        self._facts: list[Fact] = []
+
+    @property
+    def prompt(self) -> str:
+        """The text to give a model in a user turn. It is empty when there is nothing to tell."""
+        return self._cut.prompt
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        """The entries in the prompt, oldest first."""
+        return self._cut.sections
+
+    @property
+    def omitted(self) -> tuple[str, ...]:
+        """The labels of the entries that the budget dropped."""
+        return self._cut.omitted
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal prompts."""
+        return digest_text(self.prompt)
+
+    def entries(self) -> tuple[Entry, ...]:
+        """Every entry of the seeds and of earlier steps, oldest first, whether the prompt shows it or not."""
+        return tuple(self._history.entries.values())
+
+    def facts(self, kind: str | None = None, name: str | None = None, step: str | None = None) -> list[Fact]:
+        """The facts of `entries()` that match. `step` is a step's name or label."""
+        return [
+            fact
+            for entry in self._history.entries.values()
+            if step in (None, entry.step, entry.label)
+            for fact in entry.facts
+            if kind in (None, fact.kind) and name in (None, fact.name)
+        ]
+
+    def record(self, *, files: str | Path | Iterable[str | Path] = (), facts: Iterable[Fact] = ()) -> None:
+        """Add to this step's entry: files for its extractors to read, and facts on its own word."""
+        paths = [files] if isinstance(files, str | Path) else list(files)
+        if wrong := [path for path in paths if not isinstance(path, str | Path)]:
+            raise InvalidInputError(f"record() takes paths as files, not {wrong[0]!r:.60}.")
+        checked = distinct([facts] if isinstance(facts, Fact) else facts)
+        with self._lock:
+            self._files.extend(map(str, paths))
+            self._facts.extend(checked)
+
+    def _recorded(self) -> Recorded:
+        with self._lock:
+            return Recorded(tuple(sorted(set(self._files))), distinct(self._facts))
+
+    def __repr__(self) -> str:
+        return f"<ResultsView of {len(self.sections)} sections, {len(self.omitted)} omitted>"
+
+
+current_view: ContextVar[ResultsView | None] = ContextVar("agentcore_results", default=None)
