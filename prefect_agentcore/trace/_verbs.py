@@ -1,12 +1,10 @@
 """The verb law: what one row of a commit makes of a value. Every reader and writer goes through it."""
 
 from collections.abc import Callable
-from typing import Any, Final, Literal
+from typing import Any, Final
 
 from prefect_agentcore.errors import InvalidLogError, UnknownVerbError
 from prefect_agentcore.trace._values import ABSENT, MAX_DEPTH
-
-Verb = Literal["set", "merge", "append", "delete"]
 
 VERBS: Final = ("set", "merge", "append", "delete")
 TOTAL_VERBS: Final = ("set", "delete")
@@ -15,11 +13,11 @@ TOTAL_VERBS: Final = ("set", "delete")
 _ONLY_TEXT = frozenset({str})
 
 
-def shallow_copy(container: Any) -> Any:
+def _shallow_copy(container: Any) -> Any:
     return dict(container) if isinstance(container, dict) else list(container)
 
 
-def next_value(verb: str, current: Any, payload: Any, editable: Callable[[Any], Any] = shallow_copy) -> Any:
+def next_value(verb: str, current: Any, payload: Any, editable: Callable[[Any], Any] = _shallow_copy) -> Any:
     """The value after a row, given the value before it and the row's payload. `ABSENT` is no value.
 
     Neither argument is changed, and the result may share structure with both.
@@ -69,13 +67,9 @@ def _merge(current: Any, delta: Any, editable: Callable[[Any], Any]) -> Any:
         for name, change in changes.items():
             if isinstance(change, dict):
                 old = target.get(name)
-                if isinstance(old, dict):
-                    entries = editable(old)
-                elif isinstance(old, list):
-                    entries = {str(index): item for index, item in enumerate(old)}
-                else:
-                    entries = {}
-                target[name] = entries
+                if not isinstance(old, dict):
+                    old = {str(i): item for i, item in enumerate(old)} if isinstance(old, list) else {}
+                target[name] = entries = editable(old)
                 unmerged.append((entries, change, depth + 1))
             elif isinstance(change, list) and change and isinstance(old := target.get(name), list):
                 target[name] = items = editable(old)
