@@ -24,7 +24,7 @@ class FileType:
     suffixes: tuple[str, ...]
     """How its names end. An empty suffix stands for any file."""
     read: Callable[[Path, str], Iterable[Fact]]
-    """Takes the work folder and a relative path. Raises `InvalidInputError` for a bad file."""
+    """Takes the work folder and a relative path. Facts yielded before an `InvalidInputError` are kept."""
 
     def extractor_for(self, globs: Sequence[str]) -> Extractor:
         if not all(isinstance(glob, str) for glob in globs):
@@ -53,7 +53,8 @@ class _ReadEach:
             if not (self._wants(path, changed=path in changed) and is_file(input.workdir, path)):
                 continue
             try:
-                facts.extend(self.type.read(input.workdir, path))
+                for fact in self.type.read(input.workdir, path):
+                    facts.append(fact)
             except InvalidInputError as error:
                 input.warn(one_line(f"{self.type.extractor}: {error}"))
             except RecursionError:
@@ -90,3 +91,8 @@ def shown_value(name: str, source: str) -> str:
     """The source of a value, as a fact shows it. Facts reach prompts and the UI, so secrets stay out."""
     secret = any(word in name.lower().replace("_", "") for word in _SECRET_WORDS)
     return "..." if secret and any(quote in source for quote in "'\"`") else shorten(source)
+
+
+def is_camel_case(name: str) -> bool:
+    """Whether a name is spelled as the names of types are."""
+    return name[:1].isupper() and not name.isupper()

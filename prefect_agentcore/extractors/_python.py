@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-from prefect_agentcore.extractors._per_file import FileType, shorten, shown_value
+from prefect_agentcore.extractors._per_file import FileType, is_camel_case, shorten, shown_value
 from prefect_agentcore.extractors._python_module import import_path, parse_module
 from prefect_agentcore.results import Extractor, Fact
 
@@ -154,7 +154,7 @@ def _fact(name: str, nodes: list[ast.stmt], package: str) -> Fact:
         return Fact(kind="symbol", name=name, signature="; ".join(signatures))
     if node is None or isinstance(node, ast.Import | ast.ImportFrom):
         # The definition is in another file, so the naming convention is all there is to go by.
-        kind = "type" if _is_camel_case(name) else "symbol"
+        kind = "type" if is_camel_case(name) else "symbol"
         return Fact(kind=kind, name=name, ref=_origin(name, node, package) if node else None)
     if aliased := _aliased_type(name, node):
         signature = f"{_type_parameters(node)} = {shorten(ast.unparse(aliased), _MAX_ALIAS_CHARS)}"
@@ -179,7 +179,7 @@ def _aliased_type(name: str, node: ast.stmt) -> ast.expr | None:
         case ast.Assign(value=ast.Call(func=function)):
             is_type = _last_name(function) in _TYPE_FACTORIES
         case ast.Assign(value=ast.Subscript() | ast.BinOp(op=ast.BitOr()) | ast.Name() | ast.Attribute()):
-            is_type = _is_camel_case(name)
+            is_type = is_camel_case(name)
         case _:
             is_type = _is_type_statement(node)
     return value if is_type else None
@@ -252,7 +252,3 @@ def _decorators(node: ast.stmt) -> list[str]:
 
 def _last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else ast.unparse(node)
-
-
-def _is_camel_case(name: str) -> bool:
-    return name[:1].isupper() and not name.isupper()

@@ -1,0 +1,56 @@
+"""The headings of Markdown files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from prefect_agentcore._text import decode_text
+from prefect_agentcore.extractors._per_file import FileType, read_bytes, shorten
+from prefect_agentcore.results import Extractor, Fact
+
+_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)\n(?!\n).*?^\1$", re.DOTALL | re.MULTILINE)
+_MAX_HEADING_CHARS = 400
+
+
+def markdown_sections(*globs: str) -> Extractor:
+    """Extract one `section` fact for each heading of Markdown files.
+
+    Each fact's `ref` is the anchor that GitHub gives the heading. A heading that a file repeats is
+    numbered from its second use, as in "Example (2)".
+
+    Args:
+        *globs: The files to read, relative to the work folder. By default, `**/*.md`.
+    """
+    return FileType("markdown_sections", "**/*.md", (".md", ".markdown", ".mdx"), _read).extractor_for(globs)
+
+
+def _read(workdir: Path, path: str) -> Iterator[Fact]:
+    titles: Counter[str] = Counter()
+    anchors: Counter[str] = Counter()
+    for level, title in _headings(decode_text(read_bytes(workdir, path), path)):
+        anchor = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
+        yield Fact(
+            kind="section",
+            name=f"{title} ({titles[title] + 1})" if titles[title] else title,
+            path=path,
+            ref=f"#{anchor}-{anchors[anchor]}" if anchors[anchor] else f"#{anchor}",
+            attrs={"level": level},
+        )
+        titles[title] += 1
+        anchors[anchor] += 1
+
+
+def _headings(text: str) -> Iterator[tuple[str, str]]:
+    # Inline markup is most of the cost of parsing, and only that of headings is needed.
+    blocks, inline = MarkdownIt().enable("table").disable("inline"), MarkdownIt()
+    definitions: dict[str, object] = {}
+    for opening, content in pairwise(blocks.parse(_FRONT_MATTER.sub("", text), definitions)):
+        if opening.type == "heading_open":
+            [line] = inline.parseInline(shorten(content.content, _MAX_HEADING_CHARS), definitions)
+            parts = [part.content for part in line.children or [] if part.type in ("text", "code_inline")]
+            if title := "".join(parts).strip():
+                yield opening.tag.removeprefix("h"), title
