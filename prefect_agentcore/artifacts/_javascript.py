@@ -54,9 +54,7 @@ def _spell(value: object, depth_left: int) -> str:
         keys = sorted(value, key=_key_order)
         members = [f"{encode_basestring(key)}:{_spell(value[key], depth_left - 1)}" for key in keys]
         return f"{{{','.join(members)}}}"
-    raise _refusal(
-        f"holds a value of type {type(value).__name__}", "Convert it to plain dicts, lists and strings"
-    )
+    raise _refusal(f"holds a value of type {type(value).__name__}", "Convert it to JSON's own types")
 
 
 def _key_order(key: object) -> float:

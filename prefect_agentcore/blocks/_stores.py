@@ -1,57 +1,159 @@
 """The blocks that say where artifacts, run records and ledgers are kept."""
 
+import json
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
-from pydantic import Field, SecretStr, field_validator
+from prefect.blocks.fields import SecretDict
+from pydantic import Field, SecretStr, field_validator, model_validator
 
+from prefect_agentcore._text import read_text
 from prefect_agentcore.blocks._store_block import StoreBlock
+from prefect_agentcore.blocks._store_remote import RemoteStoreBlock
 from prefect_agentcore.storage import Bucket
 from prefect_agentcore.storage._local import LocalBucket
+from prefect_agentcore.storage._service import Service
+
+_MAX_KEY_FILE_BYTES = 2**20
 
 
 class LocalArtifactStore(StoreBlock):
-    """Keeps artifacts, run records and ledgers as plain files in a folder."""
+    """Keeps artifacts, run records and ledgers as plain files in a folder.
+
+    Example:
+        ```python
+        from prefect_agentcore import LocalArtifactStore
+
+        box = LocalArtifactStore.load("BLOCK_NAME").scope(tenant="acme", conversation="c1")
+        ```
+    """
 
     _block_type_name = "Local Artifact Store"
 
-    basepath: str = Field(pattern=r"\S", description="The folder. The first write creates it.")
+    basepath: str = Field(description="The folder. The first write creates it.")
 
     @field_validator("basepath", mode="before")
     @classmethod
-    def _accept_path(cls, value: Any) -> Any:
+    def _check_basepath(cls, value: Any) -> Any:
+        if isinstance(value, str) and (not value.strip() or "://" in value):
+            raise ValueError("basepath must be a folder. For a bucket, use the S3 or GCS store.")
         return str(value) if isinstance(value, Path) else value
 
     def _open_bucket(self) -> Bucket:
         return LocalBucket(Path(self.basepath))
 
 
-class S3ArtifactStore(StoreBlock):
-    """Keeps artifacts, run records and ledgers in an S3 bucket."""
+class S3ArtifactStore(RemoteStoreBlock):
+    """Keeps artifacts, run records and ledgers in S3, or in a compatible service such as MinIO.
+
+    With no keys and no credentials block, it uses the AWS SDK's default chain.
+
+    Example:
+        ```python
+        from prefect_agentcore import S3ArtifactStore
+
+        box = S3ArtifactStore.load("BLOCK_NAME").scope(tenant="acme", conversation="c1")
+        ```
+    """
 
     _block_type_name = "S3 Artifact Store"
+    _credentials_types = ("aws-credentials", "minio-credentials")
+    _credentials_package = "prefect-aws"
 
-    bucket: str
-    prefix: str | None = None
-    endpoint_url: str | None = None
-    access_key_id: str | None = None
-    secret_access_key: SecretStr | None = None
+    region: str | None = Field(default=None, description="The bucket's region, such as `eu-west-1`.")
+    access_key_id: str | None = Field(default=None, title="Access Key ID", description="An AWS access key.")
+    secret_access_key: SecretStr | None = Field(default=None, description="The secret of the access key.")
+    session_token: SecretStr | None = Field(default=None, description="Only for a temporary access key.")
 
-    def _open_bucket(self) -> Bucket:
-        raise NotImplementedError
+    @model_validator(mode="after")
+    def _check_key_pair(self) -> Self:
+        if bool(self.access_key_id) != bool(self.secret_access_key):
+            raise ValueError("Give both access_key_id and secret_access_key, or neither.")
+        return self
+
+    def _service(self) -> Service:
+        from prefect_agentcore.storage._s3 import S3Access, S3Service
+
+        block = self._credentials_block()
+        access = _aws_access(block) if block else {}
+        if self.access_key_id:
+            access["access_key_id"] = self.access_key_id
+            access["secret_access_key"] = _revealed(self.secret_access_key)
+            access["session_token"] = _revealed(self.session_token)
+        access["endpoint_url"] = self.endpoint_url or access.get("endpoint_url")
+        access["region"] = self.region or access.get("region")
+        return S3Service(self.bucket, S3Access(**access, timeout_seconds=self.timeout_seconds))
 
 
-class GCSArtifactStore(StoreBlock):
-    """Keeps artifacts, run records and ledgers in a Google Cloud Storage bucket."""
+class GCSArtifactStore(RemoteStoreBlock):
+    """Keeps artifacts, run records and ledgers in Google Cloud Storage.
+
+    With no key and no credentials block, it uses the application default credentials.
+
+    Example:
+        ```python
+        from prefect_agentcore import GCSArtifactStore
+
+        box = GCSArtifactStore.load("BLOCK_NAME").scope(tenant="acme", conversation="c1")
+        ```
+    """
 
     _block_type_name = "GCS Artifact Store"
+    _credentials_types = ("gcp-credentials",)
+    _credentials_package = "prefect-gcp"
 
-    bucket: str
-    prefix: str | None = None
-    endpoint_url: str | None = None
+    service_account_info: SecretDict | None = Field(
+        default=None, description="The contents of a service account's key file."
+    )
 
-    def _open_bucket(self) -> Bucket:
-        raise NotImplementedError
+    def _service(self) -> Service:
+        from prefect_agentcore.storage._gcs import GCSService
+
+        return GCSService(self.bucket, self.endpoint_url, self._service_account(), self.timeout_seconds)
+
+    def _service_account(self) -> str | None:
+        if self.service_account_info:
+            return json.dumps(self.service_account_info.get_secret_value())
+        block = self._credentials_block()
+        if block and block.service_account_info:
+            return json.dumps(block.service_account_info.get_secret_value())
+        if block and block.service_account_file:
+            return read_text(block.service_account_file, max_bytes=_MAX_KEY_FILE_BYTES)
+        return None
 
 
 ArtifactStore: TypeAlias = LocalArtifactStore | S3ArtifactStore | GCSArtifactStore
+
+
+def _aws_access(block: Any) -> dict[str, Any]:
+    """The fields of `S3Access` that one of prefect-aws's credentials blocks gives."""
+    client = block.aws_client_parameters
+    verify = client.verify_cert_path or client.verify
+    access = {
+        "endpoint_url": client.endpoint_url,
+        "region": block.region_name,
+        "verify": str(verify) if isinstance(verify, Path) else verify,
+        "config": json.dumps(client.config or {}),
+    }
+    if block.get_block_type_slug() == "minio-credentials":
+        return access | {
+            "access_key_id": block.minio_root_user,
+            "secret_access_key": _revealed(block.minio_root_password),
+        }
+    access |= {
+        "profile": block.profile_name,
+        "access_key_id": block.aws_access_key_id,
+        "secret_access_key": _revealed(block.aws_secret_access_key),
+        "session_token": _revealed(block.aws_session_token),
+    }
+    # Early versions of prefect-aws have no roles.
+    if role_arn := getattr(block, "assume_role_arn", None):
+        access |= {
+            "role_arn": role_arn,
+            "role_options": json.dumps(block.assume_role_kwargs.get_params_override()),
+        }
+    return access
+
+
+def _revealed(secret: SecretStr | str | None) -> str | None:
+    return secret.get_secret_value() if isinstance(secret, SecretStr) else secret

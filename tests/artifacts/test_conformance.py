@@ -1,0 +1,5 @@
+from prefect_agentcore.testing import ArtifactConformance
+
+
+class TestArtifacts(ArtifactConformance):
+    pass
