@@ -55,6 +55,7 @@ class BackwardSlice(Slice[Cause]):
 class _Visit:
     cause: Cause
     queued: set[str] = field(default_factory=set)
+    writes_followed: set[tuple[int, str | None]] = field(default_factory=set)
     is_complete: bool = False
 
 
@@ -117,7 +118,8 @@ class BackwardWalk:
             )
             self._visits[execution] = _Visit(cause)
         visit = self._visits[execution]
-        if not visit.is_complete:
+        if not visit.is_complete and (commit, path) not in visit.writes_followed:
+            visit.writes_followed.add((commit, path))
             recorded = None if path is None else self._reads_before_write(path, commit)
             visit.is_complete = recorded is None
             reads = self._reads.of(execution) if recorded is None else recorded

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -206,14 +207,25 @@ def parse_log(text: str, source: str, *, subflow: str | None = None) -> CommitLo
     if not text.strip():
         raise InvalidLogError(f"{source} is empty.")
     documents = parse_documents(text, source)
+    return checked_log(documents[0] if len(documents) == 1 else documents, source, subflow=subflow)
+
+
+def checked_log(document: Any, source: str, *, subflow: str | None = None) -> CommitLog:
+    """The log in a parsed document that nobody has vetted. Every error names `source`."""
     try:
-        parts = split_document(documents[0] if len(documents) == 1 else documents, subflow)
+        parts = split_document(document, subflow)
         check_contents(parts)
         log = CommitLog(*parts)
         _ = log._index.visibility  # Indexing finds malformed rows and parents, while the file can be named.
     except InvalidLogError as error:
         raise InvalidLogError(f"{source}: {error}") from None
     return log
+
+
+def names_a_file(name: str) -> bool:
+    """Whether a name that could also be a run's is meant as a log file's."""
+    is_there = os.path.exists(name) and not os.path.isdir(name)
+    return is_there or name.endswith((".json", ".jsonl", ".ndjson")) or name.startswith(("/", "./", "../"))
 
 
 def _whole_number(position: Any) -> int:

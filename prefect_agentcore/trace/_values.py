@@ -1,5 +1,6 @@
 """JSON values: absence, equality and copying. Nothing here recurses."""
 
+import gc
 from enum import Enum
 from itertools import chain
 from typing import Any, Final, Literal
@@ -82,6 +83,9 @@ def detach(value: Any) -> Any:
 
 def _are_flat_objects(items: list[Any]) -> bool:
     """Most long lists are, such as a history of messages, and those can be copied without a Python loop."""
-    return set(map(type, items)) == {dict} and _SCALARS.issuperset(
+    if set(map(type, items)) != {dict}:
+        return False
+    # The collector has to track a dict that holds a container, so an untracked one needs no look inside.
+    return not any(map(gc.is_tracked, items)) or _SCALARS.issuperset(
         map(type, chain.from_iterable(map(dict.values, items)))
     )

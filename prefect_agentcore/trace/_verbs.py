@@ -1,10 +1,12 @@
 """The verb law: what one row of a commit makes of a value. Every reader and writer goes through it."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 from prefect_agentcore.errors import InvalidLogError, UnknownVerbError
 from prefect_agentcore.trace._values import ABSENT, MAX_DEPTH
+
+Verb = Literal["set", "merge", "append", "delete"]
 
 VERBS: Final = ("set", "merge", "append", "delete")
 TOTAL_VERBS: Final = ("set", "delete")
