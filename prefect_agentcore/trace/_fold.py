@@ -19,11 +19,11 @@ class PaddingBudget:
     """Counts the nulls that a log's rows add. A row is charged once, however often it is replayed."""
 
     def __init__(self) -> None:
-        self._charged: set[tuple[int | None, str]] = set()
+        self._charged: set[tuple[int | None, int]] = set()
         self._left = MAX_PADDING
 
     def charge(self, nulls: int, row: Row, bundle: Bundle, commit: int | None) -> None:
-        site = (commit, row["path"])
+        site = (commit, id(row))
         if nulls > (MAX_PADDING if site in self._charged else self._left):
             raise InvalidLogError(
                 f"{place_of(row, bundle, commit)} (path {row['path']!r:.80}) writes too far past the end of "

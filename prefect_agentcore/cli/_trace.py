@@ -1,0 +1,132 @@
+"""The commands that question a commit log: `state`, `why` and `impact`."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from prefect_agentcore._locations import open_run
+from prefect_agentcore.cli._options import JsonFlag, StoreOption
+from prefect_agentcore.cli._output import note, print_json, print_text
+from prefect_agentcore.cli._trace_json import impact_json, origin_json, state_json
+from prefect_agentcore.cli._trace_trees import impact_text, origin_text
+from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.trace import CommitLog
+from prefect_agentcore.trace._inquiry import Inquiry
+from prefect_agentcore.trace._log import names_a_file
+from prefect_agentcore.trace._slices import DEFAULT_MAX_DEPTH, DEFAULT_MAX_NODES, Budget
+from prefect_agentcore.trace._typed_keys import format_key
+
+_MAX_WARNINGS = 5
+
+_Source = Annotated[str, Parameter(help="A run's id, id prefix or name, `last`, or a log file.")]
+_Key = Annotated[str, Parameter(help='A key, such as `findings[5]`, `config.db.host` or `files["a.py"]`.')]
+_At = Annotated[
+    str | None,
+    Parameter(
+        help="A step, or a commit's number: take the state that it left, without parallel steps' writes."
+    ),
+]
+_Subflow = Annotated[str | None, Parameter(help="In a footprintjs snapshot, the subflow whose log to read.")]
+_MaxDepth = Annotated[int, Parameter(help="How many links to follow.", validator=validators.Number(gte=0))]
+_MaxNodes = Annotated[int, Parameter(help="How many nodes to list.", validator=validators.Number(gte=1))]
+
+
+def state(
+    run: _Source,
+    /,
+    *,
+    at: _At = None,
+    subflow: _Subflow = None,
+    store: StoreOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the state of a run or a log."""
+    folded = _Subject(run, at, subflow, store).log_so_far.state_at()
+    if as_json:
+        print_json(state_json(folded))
+        return
+    if folded.redacted:
+        note(f"Redacted before recording: {', '.join(map(format_key, folded.redacted_paths))}.")
+    print_text(json.dumps(folded.state, indent=2, ensure_ascii=False))
+
+
+def why(
+    run: _Source,
+    key: _Key,
+    /,
+    *,
+    at: _At = None,
+    max_depth: _MaxDepth = DEFAULT_MAX_DEPTH,
+    max_nodes: _MaxNodes = DEFAULT_MAX_NODES,
+    subflow: _Subflow = None,
+    store: StoreOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say which step wrote a value, and from what."""
+    subject = _Subject(run, at, subflow, store)
+    inquiry = Inquiry(subject.log_so_far)
+    origin = inquiry.origin(inquiry.known_path(key), Budget(max_depth, max_nodes))
+    if as_json:
+        print_json(origin_json(origin, subject.nested_in))
+    else:
+        print_text(origin_text(origin, subject.nested_in))
+
+
+def impact(
+    run: _Source,
+    key: _Key,
+    /,
+    *,
+    at: _At = None,
+    max_depth: _MaxDepth = DEFAULT_MAX_DEPTH,
+    max_nodes: _MaxNodes = DEFAULT_MAX_NODES,
+    subflow: _Subflow = None,
+    store: StoreOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say which steps read a value, and what it fed."""
+    subject = _Subject(run, at, subflow, store)
+    inquiry = Inquiry(subject.log)
+    fed = inquiry.impact(
+        inquiry.known_path(key, subject.commit), subject.commit, Budget(max_depth, max_nodes)
+    )
+    if as_json:
+        print_json(impact_json(fed, subject.nested_in))
+    else:
+        print_text(impact_text(fed, subject.nested_in))
+
+
+class _Subject:
+    """The log that a command was asked about, and the commit that `--at` names in it."""
+
+    def __init__(self, name: str, at: str | None, subflow: str | None, store: str | None) -> None:
+        self.commit: int | None = None
+        self.nested_in: Callable[[int], Sequence[str]] = lambda commit: ()
+        if names_a_file(name):
+            self.log = CommitLog.load(name, subflow=subflow)
+        elif subflow is not None:
+            raise InvalidInputError(
+                "--subflow is for snapshot files. A run's log includes its nested pipelines."
+            )
+        else:
+            run = open_run(name, store)
+            self.log, self.nested_in = run.log, run.nested_in
+            if at is not None and at in run.steps:
+                self.commit = run.steps[at].commit
+                if self.commit is None:
+                    raise InvalidInputError(
+                        f"Step {at!r} has no commit: its status is {run.steps[at].status}."
+                    )
+        inquiry = Inquiry(self.log)
+        if at is not None and self.commit is None:
+            self.commit = inquiry.commit_named(at)
+        for entry in inquiry.skipped[:_MAX_WARNINGS]:
+            note(f"{name}: commit {entry.index} was skipped, because {entry.reason}.")
+        if len(inquiry.skipped) > _MAX_WARNINGS:
+            note(f"{name}: {len(inquiry.skipped) - _MAX_WARNINGS:,} more commits were skipped.")
+
+    @property
+    def log_so_far(self) -> CommitLog:
+        return self.log if self.commit is None else self.log.seen_from(self.commit)
