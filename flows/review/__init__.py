@@ -1,0 +1,24 @@
+"""The analysis behind `review_repo.py`. It reads the repository, and never imports or changes it."""
+
+from review._api import api_changes
+from review._command import run_from_command_line
+from review._git import Comparison, find_base, find_root
+from review._report import build_report, to_markdown
+from review._risks import new_risks
+from review._sources import CODE, DOCS, changed_files
+from review._uses import stale_uses
+
+__all__ = [
+    "CODE",
+    "DOCS",
+    "Comparison",
+    "api_changes",
+    "build_report",
+    "changed_files",
+    "find_base",
+    "find_root",
+    "new_risks",
+    "run_from_command_line",
+    "stale_uses",
+    "to_markdown",
+]
