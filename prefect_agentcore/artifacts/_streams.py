@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import io
 from collections.abc import AsyncIterator, Generator, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -57,10 +56,14 @@ class ArtifactStream:
 
 def as_chunks(source: Iterable[bytes]) -> Iterable[bytes]:
     """Read a file in blocks: iterating it gives lines, and one line may be the whole file."""
-    if isinstance(source, io.RawIOBase | io.BufferedIOBase):
+    if hasattr(source, "readinto") and hasattr(source, "read"):
         return iter(partial(source.read, CHUNK_BYTES), b"")
     if isinstance(source, bytes | bytearray | memoryview):
         return [bytes(source)]
+    if not isinstance(source, Iterable):
+        raise InvalidArtifactError(
+            "A stream must be an iterable of bytes, or a binary file. For an async one, use aput_stream()."
+        )
     return source
 
 

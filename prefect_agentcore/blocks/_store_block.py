@@ -2,10 +2,10 @@
 
 import asyncio
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 from prefect.filesystems import WritableFileSystem
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from prefect_agentcore.artifacts import ArtifactBox
 from prefect_agentcore.artifacts._retention import Retention
@@ -37,6 +37,15 @@ class StoreBlock(WritableFileSystem):
     digest: bool = Field(
         default=True, description="Record each new artifact's SHA-256, which every get then verifies."
     )
+
+    @model_validator(mode="after")
+    def _refuse_unknown_fields(self) -> Self:
+        # Prefect keeps them. A misspelt endpoint would then mean the real service, and a secret plain text.
+        unknown = [name for name in self.model_extra or () if not name.startswith(("_", "block_type_slug"))]
+        if unknown:
+            known = ", ".join(type(self).model_fields)
+            raise ValueError(f"There is no field {unknown[0]!r}. The fields are {known}.")
+        return self
 
     def scope(
         self, *, tenant: str | None = None, principal: str | None = None, conversation: str | None = None

@@ -64,6 +64,11 @@ class S3ArtifactStore(RemoteStoreBlock):
     access_key_id: str | None = Field(default=None, title="Access Key ID", description="An AWS access key.")
     secret_access_key: SecretStr | None = Field(default=None, description="The secret of the access key.")
     session_token: SecretStr | None = Field(default=None, description="Only for a temporary access key.")
+    shorten_long_scopes: bool = Field(
+        default=False,
+        description="Hash a tenant, principal or conversation that is over 255 bytes once encoded. "
+        "MinIO refuses such names otherwise.",
+    )
 
     @model_validator(mode="after")
     def _check_key_pair(self) -> Self:
@@ -82,7 +87,8 @@ class S3ArtifactStore(RemoteStoreBlock):
             access["session_token"] = _revealed(self.session_token)
         access["endpoint_url"] = self.endpoint_url or access.get("endpoint_url")
         access["region"] = self.region or access.get("region")
-        return S3Service(self.bucket, S3Access(**access, timeout_seconds=self.timeout_seconds))
+        access["timeout_seconds"] = self.timeout_seconds
+        return S3Service(self.bucket, S3Access(**access), short_segments=self.shorten_long_scopes)
 
 
 class GCSArtifactStore(RemoteStoreBlock):

@@ -7,6 +7,7 @@ from typing import Protocol
 from prefect_agentcore.errors import InvalidInputError
 
 CHUNK_BYTES = 2**20
+FILE_NAME_BYTES = 255
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ try:
 except ImportError as error:
     raise MissingExtraError("A GCS store", "gcs") from error
 
-from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, ObjectInfo, primed
+from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, Limits, ObjectInfo, primed
 from prefect_agentcore.storage._failures import Failure, connection_failure
 from prefect_agentcore.storage._remote import DEFAULT_TIMEOUT_SECONDS
 from prefect_agentcore.storage._service import NewObject, Upload, bodiless, range_header
@@ -45,7 +45,7 @@ class GCSService:
     """One bucket of Google Cloud Storage, or of an emulator."""
 
     name: ClassVar[str] = "GCS"
-    metadata_budget: ClassVar[int] = 8192
+    limits: ClassVar[Limits] = Limits(metadata=8192)
 
     bucket: str
     endpoint_url: str | None = None

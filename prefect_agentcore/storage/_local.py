@@ -12,7 +12,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, Limits, ObjectInfo, checked_key, primed
+from prefect_agentcore.storage._bucket import (
+    CHUNK_BYTES,
+    FILE_NAME_BYTES,
+    Download,
+    Limits,
+    ObjectInfo,
+    checked_key,
+    primed,
+)
 from prefect_agentcore.storage._failures import sanitised, system_failure
 
 # Files that are not objects: drafts of writes under way, and metadata.
@@ -36,7 +44,7 @@ class LocalBucket:
 
     @property
     def limits(self) -> Limits:
-        return Limits(metadata=8192, segment=255)
+        return Limits(metadata=8192, segment=FILE_NAME_BYTES)
 
     def read(self, key: str) -> bytes | None:
         with _guard("get"):

@@ -59,7 +59,8 @@ class RemoteBucket:
 
     @property
     def limits(self) -> Limits:
-        return Limits(metadata=self.service.metadata_budget, key=Limits.key - len(self._root.encode()))
+        limits = self.service.limits
+        return replace(limits, key=limits.key - len(self._root.encode()))
 
     def read(self, key: str) -> bytes | None:
         return self._attempt("get", partial(self.service.read, self._key(key)))

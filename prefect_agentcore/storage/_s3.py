@@ -15,7 +15,14 @@ try:
 except ImportError as error:
     raise MissingExtraError("An S3 store", "s3") from error
 
-from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, ObjectInfo, primed
+from prefect_agentcore.storage._bucket import (
+    CHUNK_BYTES,
+    FILE_NAME_BYTES,
+    Download,
+    Limits,
+    ObjectInfo,
+    primed,
+)
 from prefect_agentcore.storage._failures import Failure, connection_failure
 from prefect_agentcore.storage._service import NewObject, Upload, bodiless, range_header
 
@@ -35,7 +42,6 @@ _KNOWN_CODES = _PASSING_CODES | {
     "PermanentRedirect",
     "RequestTimeTooSkewed",
     "SignatureDoesNotMatch",
-    "XMinioInvalidObjectName",
 }
 _CONNECTION_ERRORS = (
     exceptions.ConnectionError,
@@ -53,15 +59,24 @@ class S3Service:
     """One bucket of S3, or of a service that speaks its protocol."""
 
     name: ClassVar[str] = "S3"
-    metadata_budget: ClassVar[int] = 2048
 
     bucket: str
     access: S3Access = field(default_factory=S3Access)
+    short_segments: bool = False
+    """Whether the service makes each part of a key a file's name, as MinIO does."""
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(metadata=2048, segment=FILE_NAME_BYTES if self.short_segments else Limits.segment)
 
     def describe(self, error: Exception) -> Failure:
         name = type(error).__name__
         if isinstance(error, exceptions.ClientError):
             code = _code(error)
+            if code == "XMinioInvalidObjectName":
+                return Failure(
+                    code, _status(error), "If a scope is long, set shorten_long_scopes on the block."
+                )
             return Failure(
                 code if code in _KNOWN_CODES else name, _status(error), passing=code in _PASSING_CODES
             )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from prefect_agentcore.storage._bucket import Download, ObjectInfo
+from prefect_agentcore.storage._bucket import Download, Limits, ObjectInfo
 from prefect_agentcore.storage._failures import Failure
 
 
@@ -34,7 +34,9 @@ class Service(Protocol):
     """
 
     name: ClassVar[str]
-    metadata_budget: ClassVar[int]
+
+    @property
+    def limits(self) -> Limits: ...
 
     def describe(self, error: Exception) -> Failure: ...
 

@@ -83,6 +83,7 @@ def new_store(back_end, folder=None, **fields):
     fields["endpoint_url"] = fields.get("endpoint_url") or endpoint(back_end)
     if back_end == "gcs":
         return GCSArtifactStore(**fields)
+    fields.setdefault("shorten_long_scopes", back_end == "minio")
     return S3ArtifactStore(**{"access_key_id": ACCESS_KEY, "secret_access_key": SECRET_KEY, **fields})
 
 
