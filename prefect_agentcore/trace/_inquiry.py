@@ -146,6 +146,10 @@ class Inquiry:
         if rewrite > max(writers, default=-1):
             step = self._commit(rewrite).runtime_stage_id
             yield f"{step} (commit {rewrite}) later replaced what is around this key, leaving it the same."
+        if self._index.visibility is None and writers and isinstance(self._value(path), dict):
+            earlier = history.writers(path)
+            if len(earlier.all) > 1 and writers[0] not in earlier.replacing:
+                yield "That write changed only a part of the value. Ask about a key inside it for the rest."
         if any(relate(redacted, path) for redacted in self._index.first_redactions):
             yield "Some of what was written here was redacted before it was recorded."
         if writers and not (self._reads.paths or causes.nodes[-1].parent_edges):

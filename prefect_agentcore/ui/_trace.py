@@ -19,7 +19,8 @@ _LABEL_CHARS = 60
 _MAX_EDGES = 300
 _MAX_GRAPH_CHARS = 45_000
 
-_MERMAID_SYNTAX = re.compile(r"[^\w ./,-]")
+# Punctuation, an underscore that is not inside a word, and whatever could start a Markdown list.
+_MERMAID_SYNTAX = re.compile(r"[^\w ./,-]|(?<![^\W_])_|_(?![^\W_])|^-|\.(?= )")
 _WHY_MISSING = {
     "empty-log": "The log has no commits.",
     "never-written": "No commit wrote this key.",

@@ -158,6 +158,12 @@ def test_a_later_rewrite_that_changed_nothing_is_not_hidden(ask):
     assert "set by two" in ask(log, "why", "items[0]")
 
 
+def test_why_says_when_the_last_writer_wrote_only_a_part(ask):
+    log = log_of(commit("one", row("set", "db", {"host": 1})), commit("two", row("merge", "db", {"port": 2})))
+    assert "only a part" in ask(log, "why", "db")
+    assert "only a part" not in ask(log, "why", "db", "--at", "one")
+
+
 def test_why_says_who_deleted_a_key(ask):
     log = log_of(commit("one", row("set", "a", 1)), commit("two", row("delete", "a")))
     assert ask(log, "why", "a").startswith("a has no value\ndeleted by two")
