@@ -1,0 +1,65 @@
+"""The permission policy as a Prefect block."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from prefect.blocks.core import Block
+
+from prefect_agentcore._models import model_judge
+from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
+from prefect_agentcore.permissions._gate import Gate
+from prefect_agentcore.permissions._settings import PolicySettings
+
+
+class PermissionPolicy(PolicySettings, Block):
+    """Decides which of an agent's tool calls may run: by patterns first, then by a model.
+
+    Example:
+        ```python
+        from prefect_agentcore import PermissionPolicy
+        from prefect_agentcore.permissions import ToolCall
+
+        policy = PermissionPolicy.load("BLOCK_NAME")
+        verdict = policy.check(ToolCall(tool="Bash", arguments={"command": "cat .env"}))
+        ```
+    """
+
+    _block_type_name = "Permission Policy"
+    _block_type_slug = "permission-policy"
+
+    def check(
+        self,
+        call: ToolCall | Mapping[str, Any],
+        transcript: Iterable[object] = (),
+        *,
+        cwd: str | Path = ".",
+        judge: Judge | None = None,
+        delegated: bool = False,
+        memory: GateMemory | None = None,
+    ) -> Verdict:
+        """Decide whether a call may run. Nothing is run, and no failure of the model allows it.
+
+        Args:
+            call: The pending call.
+            transcript: What came before it: `Message`s, or OpenAI, Anthropic or pydantic-ai messages.
+            cwd: The folder in which the tool would run.
+            judge: A function, sync or async, from a system prompt and a user prompt to JSON with `reason`
+                and `decision` ("allow" or "block"). It takes the place of `model`.
+            delegated: Another agent started this run, so nothing in it has the user's authority.
+            memory: The run's count of blocks and its approvals. Without it, the gate never escalates.
+        """
+        return Gate(self, model_judge, judge, cwd, delegated, memory).check(call, transcript)
+
+    async def acheck(
+        self,
+        call: ToolCall | Mapping[str, Any],
+        transcript: Iterable[object] = (),
+        *,
+        cwd: str | Path = ".",
+        judge: Judge | None = None,
+        delegated: bool = False,
+        memory: GateMemory | None = None,
+    ) -> Verdict:
+        """The async form of `check`."""
+        return await Gate(self, model_judge, judge, cwd, delegated, memory).acheck(call, transcript)

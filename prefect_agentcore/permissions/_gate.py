@@ -1,0 +1,118 @@
+"""The order of the gate: denials, a person's approval, ask and allow patterns, and then the model."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from prefect_agentcore._text import one_line
+from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call
+from prefect_agentcore.permissions._classifier import Hearing, Judge, JudgeFailed, in_thread
+from prefect_agentcore.permissions._memory import GateMemory, count, escalation, use_approval
+from prefect_agentcore.permissions._paths import home_expanded
+from prefect_agentcore.permissions._prompt import render_action, render_gate_window
+from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
+from prefect_agentcore.permissions._rulebook import Rulebook
+from prefect_agentcore.permissions._settings import PolicySettings
+from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec, reach_of
+from prefect_agentcore.permissions._transcripts import as_messages
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A policy at work in one run.
+
+    Attributes:
+        judge_named: Makes a judge from the policy's `model`, when there is no `judge` and one is needed.
+    """
+
+    policy: PolicySettings
+    judge_named: Callable[[str], Judge]
+    judge: Judge | None = None
+    cwd: str | Path = "."
+    delegated: bool = False
+    memory: GateMemory | None = None
+
+    def check(self, call: ToolCall | Mapping[str, Any], transcript: Iterable[object]) -> Verdict:
+        outcome = self._without_the_model(as_call(call), transcript)
+        if isinstance(outcome, Verdict):
+            return self._counted(outcome)
+        # On a thread, because the caller's may be running a loop already.
+        return self._counted(in_thread(lambda: asyncio.run(outcome.verdict())).result())
+
+    async def acheck(self, call: ToolCall | Mapping[str, Any], transcript: Iterable[object]) -> Verdict:
+        outcome = await asyncio.to_thread(self._without_the_model, as_call(call), transcript)
+        return self._counted(outcome if isinstance(outcome, Verdict) else await outcome.verdict())
+
+    def _without_the_model(self, call: ToolCall, transcript: Iterable[object]) -> Verdict | Hearing:
+        policy, cwd = self.policy, os.path.abspath(self.cwd)
+        spec = policy.tools.get(call.tool) or DEFAULT_TOOLS.get(call.tool)
+        reach = reach_of(call, spec, cwd, max_command_chars=policy.max_call_chars)
+        ruling = _rulebook(policy, call.tool, cwd).rule_on(reach)
+        if ruling.verdict and ruling.verdict.decision == "deny":
+            return ruling.verdict
+        if self.memory and use_approval(self.memory, call):
+            return Verdict("allow", "approval", "A person approved this exact call.")
+        if ruling.verdict:
+            return ruling.verdict
+        if (
+            size := len(call.tool) + len(json.dumps(call.arguments, ensure_ascii=False))
+        ) > policy.max_call_chars:
+            reason = f"The call has {size:,} characters; at most {policy.max_call_chars:,} can be judged."
+            return Verdict("deny", "too_large", f"{reason} Split it into smaller calls.")
+        if self.memory and (question := escalation(self.memory)):
+            return question
+        try:
+            judge = self.judge or (self.judge_named(policy.model) if policy.model else None)
+        except JudgeFailed as failed:
+            return failed.verdict()
+        if judge is None:
+            why = f" ({one_line(ruling.doubt)[:600]})" if ruling.doubt else ""
+            return Verdict("ask", "no_model", f"No pattern settles this call{why}, and no model is set.")
+        window = render_gate_window(
+            as_messages(transcript),
+            full=policy.window == "full",
+            max_entries=policy.max_entries,
+            max_chars=policy.max_chars,
+            delegated=self.delegated,
+        )
+        system = policy.system_prompt()
+        return Hearing(judge, system, window, render_action(call), policy.timeout_seconds, policy.retries)
+
+    def _counted(self, verdict: Verdict) -> Verdict:
+        if self.memory:
+            count(self.memory, verdict)
+        return verdict
+
+
+def _rulebook(policy: PolicySettings, tool: str, cwd: str) -> Rulebook:
+    """Cached by value, not on the policy: a block can be edited after it is made."""
+    lists = tuple(policy.read_deny), tuple(policy.deny), tuple(policy.ask), tuple(policy.allow)
+    return _compiled(*lists, tuple(policy.tools.items()), tool, cwd, home_expanded("~"))
+
+
+@lru_cache(maxsize=256)
+def _compiled(
+    read_deny: tuple[str | ReadDeny, ...],
+    deny: tuple[str, ...],
+    ask: tuple[str, ...],
+    allow: tuple[str, ...],
+    tools: tuple[tuple[str, ToolSpec], ...],
+    tool: str,
+    cwd: str,
+    home: str,
+) -> Rulebook:
+    return Rulebook(
+        read_deny=[as_row(row) for row in read_deny],
+        deny=deny,
+        ask=ask,
+        allow=allow,
+        tools={**DEFAULT_TOOLS, **dict(tools)},
+        tool=tool,
+        cwd=cwd,
+        home=home,
+    )

@@ -1,0 +1,118 @@
+"""The syntax of allow, ask and deny rules: `Tool`, `Bash(pytest *)`, `Read(./.env)`."""
+
+import fnmatch
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from prefect_agentcore.errors import InvalidPolicyError
+from prefect_agentcore.permissions._paths import PathPattern
+from prefect_agentcore.permissions._tools import FAMILIES, Kind, ToolSpec
+
+_MAX_RULE_CHARS = 4096
+_RULE = re.compile(r"(?P<tool>[\w.*-]+)(?:\((?P<pattern>[^\x00-\x1f]*)\))?")
+_RUNS_ANYTHING = re.compile(r"((ba|z)?sh|python3?|node|perl|ruby|sudo|env|npx|uv run)[: ]?\*")
+_FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A parsed rule. With no `pattern`, it is about every call of the tool."""
+
+    text: str
+    tool: str
+    kind: Kind | None
+    pattern: str | None
+
+    @property
+    def is_blanket(self) -> bool:
+        return self.pattern is None or (self.kind == "shell" and not self.pattern.strip("*: "))
+
+    @property
+    def runs_anything(self) -> bool:
+        """Whether, as an allow rule, it lets an agent run whatever code it likes."""
+        is_about_a_shell = self.kind == "shell" or self.names("Bash", "shell")
+        return is_about_a_shell and (self.is_blanket or bool(_RUNS_ANYTHING.fullmatch(self.pattern or "")))
+
+    def names(self, tool: str, kind: Kind | None) -> bool:
+        """Whether the rule is about this tool: by name, by family, by wildcard or by MCP server."""
+        if self.tool == tool or (kind is not None and self.tool == FAMILIES[kind]):
+            return True
+        if "*" in self.tool:
+            return fnmatch.fnmatchcase(tool, self.tool)
+        return (
+            self.tool.startswith("mcp__") and self.tool.count("__") == 1 and tool.startswith(f"{self.tool}__")
+        )
+
+
+def parse_rule(text: str, tools: Mapping[str, ToolSpec]) -> Rule:
+    """Parse a rule, or say by name what is wrong with it."""
+
+    def malformed(advice: str) -> InvalidPolicyError:
+        return InvalidPolicyError(f"The rule {text[:200]!r} is malformed: {advice}.")
+
+    if len(text) > _MAX_RULE_CHARS:
+        raise malformed(f"it is longer than {_MAX_RULE_CHARS:,} characters")
+    if not (match := _RULE.fullmatch(text.strip())):
+        raise malformed("write `Tool` or `Tool(pattern)`, on one line")
+    tool, pattern = match["tool"], match["pattern"]
+    kind = tools[tool].kind if tool in tools else None
+    if pattern is not None:
+        pattern = pattern.strip()
+        if not pattern:
+            raise malformed(f"its pattern is empty; write `{tool}` to mean every call")
+        if pattern == "*" and kind in (None, "fetch"):
+            pattern = None
+        elif kind is None:
+            raise malformed(f"{tool} takes no pattern until `tools` says what it does")
+        elif kind == "fetch" and not re.fullmatch(r"domain:[\w.*-]+", pattern):
+            raise malformed(f"write `{tool}(domain:example.com)`")
+        elif kind != "shell" and re.search(r"\*.*/\.\.(/|$)", pattern):
+            raise malformed("`..` cannot follow a wildcard")
+        elif kind != "shell" and re.match(r"~[^/]|\$\{?HOME\b", pattern):
+            raise malformed("write the home folder as `~/`")
+    return Rule(text.strip(), tool, kind, pattern)
+
+
+def command_matcher(pattern: str, home: str) -> re.Pattern[str]:
+    """Matches a command's words, unquoted and joined by spaces. A final ` *` or `:*` may match nothing."""
+    pattern = re.sub(r":\*$", " *", pattern)
+    try:
+        words = shlex.split(pattern)
+    except ValueError:
+        words = pattern.split()
+    expanded = " ".join(re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: home, word) for word in words)
+    forms = {form for text in (pattern, expanded) for form in (text, text.removesuffix(" *"))}
+    return re.compile("|".join(fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", f)) for f in sorted(forms)))
+
+
+def host_matcher(pattern: str) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(pattern.removeprefix("domain:").lower()))
+
+
+def path_patterns(pattern: str, cwd: str, home: str, *, forbids: bool) -> list[PathPattern]:
+    """Where the syntax is ambiguous, a rule that forbids takes every reading; an allow rule the narrowest."""
+    if pattern.startswith("//"):
+        readings = [("/", pattern)]
+    elif pattern == "~" or pattern.startswith("~/"):
+        readings = [(home, pattern[1:])]
+    else:
+        readings = [(cwd, pattern)]
+        if forbids and pattern.startswith("/"):
+            readings.append(("/", pattern))
+        elif forbids and "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (".", ".."):
+            readings.append((cwd, f"**/{pattern}"))
+    return [
+        compiled
+        for anchor, rest in readings
+        for compiled in PathPattern.all_for(
+            anchor,
+            rest,
+            any_case=forbids and _FILE_NAMES_IGNORE_CASE,
+            stars_only=not forbids,
+            # A checkout's own links must not widen an allow rule.
+            follow_links=forbids or pattern.startswith(("//", "~")),
+        )
+    ]

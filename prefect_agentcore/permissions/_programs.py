@@ -1,0 +1,219 @@
+"""What well-known programs do with their arguments. Of any other program we assume the worst."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Sequence
+
+from prefect_agentcore.permissions._reach import Reach, located
+from prefect_agentcore.permissions._wrappers import SHELLS
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_TEXT_ONLY = _names("echo printf which type command true false sleep basename dirname export unset set")
+_NAMES_ONLY = _TEXT_ONLY | _names("ls cd pushd pwd du df tree stat find test realpath readlink mkdir")
+_SEARCHERS = _names("grep egrep fgrep rgrep zgrep rg ag ack")
+# Given a folder, they pick out source files of their own language.
+_SOURCE_TOOLS = _names(
+    "pytest unittest ruff mypy pyright black isort flake8 pylint eslint prettier tsc jest vitest go gofmt "
+    "cargo pip pip3 uv npm pnpm yarn make cmake"
+)
+_READERS = _NAMES_ONLY | _SEARCHERS | _names("cat head tail wc diff cmp cut nl jq file pytest mypy")
+_WRITERS = _names("rm rmdir unlink shred mv tee touch truncate chmod chown chgrp mkdir")
+_CHANGES_THE_SHELL = _names("source . alias shopt enable hash read mapfile readarray let popd fc getopts")
+_SCRIPTABLE = _names("vi vim nvim view ex ed emacs gdb lldb sqlite3 duckdb m4 expect ssh cpio pax ln at fd")
+_INTERPRETER = re.compile(r"(python|pypy|node|nodejs|perl|ruby|php|lua|deno|bun|Rscript|tclsh|pwsh)[\d.]*")
+_HARMLESS_MODULES = _names("unittest venv json.tool compileall py_compile doctest")
+_INDIRECT_OPTION = re.compile(
+    r"--(pre|exec|eval|to-command|checkpoint-action|(use-)?compress-program|files0?-from|pathspec-from-file"
+    r"|upload-pack|receive-pack|rsh|open-files-in-pager|extcmd|config-env)(=|$)|(?i:(.*=)?file:)"
+)
+_INDIRECT_FLAGS = {"tar": r"-\w*[TI].*", "zip": "-@", "curl": r"-\w*K.*|--config", "make": "-|/dev/stdin"}
+_SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[]*/)"
+_PLAIN_SED = re.compile(
+    rf"(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?(?:[pdq]|s([/|#])(?:(?:\\.|(?!\1)[^\\\n])*\1){{2}}[gpiI\d]*)"
+)
+_GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
+
+
+def spellings(argv: Sequence[str]) -> list[str]:
+    """The ways in which a deny rule may know this command: `/usr/bin/git -C x push` is `git push`."""
+    program = os.path.basename(argv[0])
+    forms = [argv, [program, *argv[1:]]]
+    if program == "git":
+        forms.append(["git", *_git_subcommand(argv[1:])])
+    elif module := _python_module(program, argv[1:]):
+        forms.append(module)
+    return list(dict.fromkeys(map(" ".join, forms)))
+
+
+def reads_contents(argv: Sequence[str]) -> bool:
+    return os.path.basename(argv[0]) not in _NAMES_ONLY
+
+
+def record_effects(argv: Sequence[str], folders: Collection[str], reach: Reach) -> None:
+    """Add to `reach` the files that a command, which is no wrapper, would touch."""
+    program, arguments = os.path.basename(argv[0]), argv[1:]
+    folders = [*folders, *located(_other_folders(arguments), folders)]
+    if "/" in argv[0]:
+        reach.reads += located(argv[:1], folders)
+        reach.executed += located(argv[:1], folders)
+    if program in _CHANGES_THE_SHELL or (program == "printf" and any(a[:2] == "-v" for a in arguments)):
+        reach.doubts.append(f"{program} changes how later commands are read")
+    if program == "find" and any(re.fullmatch("-(delete|fprint.*|fls)", word) for word in arguments):
+        reach.doubts.append("find changes files")
+    if _is_scripted(program, arguments):
+        reach.blind_spots.append(f"{program} is given instructions that are not analysed")
+    for word in arguments:
+        if not re.fullmatch(r"[\w.~/+]+[\w./+-]*", word) or program in _TEXT_ONLY:
+            reach.mention(word, folders)
+    if program in _TEXT_ONLY:
+        return
+    if program in _SEARCHERS or (program == "git" and _git_subcommand(arguments)[:1] == ["grep"]):
+        arguments = _search_operands(program, arguments, folders, reach)
+    paths = located((name for word in arguments for name in _paths_in(word)), folders)
+    reach.reads += paths
+    reach.may_read += located((name for word in arguments for name in _glued_values(word)), folders)
+    if program in SHELLS or _INTERPRETER.fullmatch(program):
+        reach.executed += paths
+    if _reads_trees(program, arguments):
+        reach.read_trees += paths
+    if program == "git" and any(re.search(r"^:|[*?\[]", w) and " " not in w for w in _pathspecs(arguments)):
+        reach.read_trees += folders
+    _record_writes(program, arguments, paths, folders, reach)
+
+
+def _record_writes(
+    program: str, arguments: Sequence[str], paths: list[str], folders: Collection[str], reach: Reach
+) -> None:
+    if program in _WRITERS or (program == "sed" and any(re.match(r"-\w*i|--in", a) for a in arguments)):
+        reach.writes += paths
+        reach.write_trees += paths
+    elif program in ("cp", "install", "rsync") and arguments:
+        reach.writes += located(arguments[-1:], folders)
+        reach.write_trees += paths
+        reach.may_write += paths
+    elif program not in _READERS:
+        reach.may_write += paths
+
+
+def _paths_in(word: str) -> list[str]:
+    """The word, and what follows a marker in it: `--file=x`, `@x`, `HEAD:x`."""
+    if re.match(r"https?://|--(exclude|ignore)[\w-]*=", word):
+        return []
+    names = [] if word.startswith("-") else [word]
+    if " " not in word:
+        names += [word[marker.end() :] for marker in re.finditer("[=@:]", word[:200])]
+    return names
+
+
+def _glued_values(word: str) -> list[str]:
+    """What may be the value in `-xf.env`."""
+    letters = re.match(r"-[A-Za-z]{1,8}", word)
+    return [word[start:] for start in range(2, letters.end() + 1)] if letters else []
+
+
+def _other_folders(arguments: Sequence[str]) -> list[str]:
+    """Where `-C` and its like point. A second one may be relative to the first."""
+    found: list[str] = []
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if match := re.fullmatch(r"(?:-C|--(?:directory|cwd|work-tree)(?:=|$))(.*)", word):
+            folder = match[1] or following
+            found += [folder, os.path.join(*found[-1:], folder)]
+    return list(dict.fromkeys(found))[:16]
+
+
+def _reads_trees(program: str, arguments: Sequence[str]) -> bool:
+    if program == "git":  # It leaves ignored files alone, unless told otherwise.
+        return not {"grep", "--no-index", "-f", "--force"}.isdisjoint(arguments)
+    module = _python_module(program, arguments)
+    return (module[0] if module else program) not in _NAMES_ONLY | _SOURCE_TOOLS
+
+
+def _search_operands(
+    program: str, arguments: Sequence[str], folders: Collection[str], reach: Reach
+) -> list[str]:
+    """The arguments without the pattern, and with "." where a recursive search names no path."""
+    valued = "ABCDdefm" if program.endswith("grep") else "ABCEGMTdefgjmrt"
+    positions, has_pattern, skip = [], False, program == "git"
+    for position, word in enumerate(arguments):
+        if skip:
+            skip = False
+        elif word.startswith("--"):  # An option that we do not know may take the next word.
+            has_pattern = has_pattern or word.startswith(("--regexp", "--file="))
+            skip = "=" not in word and not re.fullmatch("--(recursive|line-number|ignore-case|color)?", word)
+        elif word.startswith("-") and word != "-":
+            option = re.search(f"[{valued}]", word)
+            has_pattern = has_pattern or (option is not None and option[0] in "ef")
+            skip = option is not None and option.end() == len(word)
+        else:
+            positions.append(position)
+    operands = list(arguments)
+    if positions and not has_pattern:
+        reach.mention(operands.pop(positions.pop(0)), folders)
+    recursive = program not in ("grep", "egrep", "fgrep", "zgrep") or any(
+        re.match(r"-\w*[rRd]|--(rec|der|di)", word) for word in arguments
+    )
+    named = located((arguments[position] for position in positions), folders)
+    if recursive and not all(map(os.path.isdir, folders)):
+        reach.blind_spots.append(f"{program} searches a folder that cannot be listed")
+    return (
+        [*operands, "."] if recursive and (not named or (program == "git" and "-C" in operands)) else operands
+    )
+
+
+def _is_scripted(program: str, arguments: Sequence[str]) -> bool:
+    """Whether the real work is spelt in a language other than the shell's, or in a list of files."""
+    if program in _TEXT_ONLY:
+        return False
+    flags = _INDIRECT_FLAGS.get(program)
+    if any(_INDIRECT_OPTION.match(word) or (flags and re.fullmatch(flags, word)) for word in arguments):
+        return True
+    if _INTERPRETER.fullmatch(program):
+        return _runs_inline_code(program, arguments)
+    if program.endswith("awk"):
+        return any(re.search(r"getline|system|ARG[VC]|[|>@]|^-[fEi]|^--", word) for word in arguments)
+    if program == "sed":
+        scripts = [word for word in arguments if not re.fullmatch(r"-[nErsuz]*(i[.\w]*)?", word)]
+        plain = bool(scripts) and _PLAIN_SED.fullmatch(scripts[0]) is not None
+        return not plain or any(word.startswith("-") for word in scripts)
+    if program == "git":
+        command = _git_subcommand(arguments)
+        options = arguments[: len(arguments) - len(command)]
+        runs_more = command[:2] in (["submodule", "foreach"], ["bisect", "run"]) or (
+            command[:1] in (["rebase"], ["difftool"]) and "-x" in command
+        )
+        return "-c" in options or runs_more or any(word.startswith("!") for word in command)
+    hides_a_shell = program not in _READERS and any(os.path.basename(w) in SHELLS for w in arguments)
+    return program in _SCRIPTABLE or hides_a_shell
+
+
+def _runs_inline_code(program: str, arguments: Sequence[str]) -> bool:
+    if module := _python_module(program, arguments):
+        return module[0].partition(".")[0] in sys.stdlib_module_names and module[0] not in _HARMLESS_MODULES
+    if len(arguments) == 1 and arguments[0] in ("--version", "-V", "--test"):
+        return False
+    script = next((word for word in arguments if word not in ("-u", "-B", "-O", "--test")), "-")
+    return script.startswith(("-", "/dev/", "/proc/")) or script in ("eval", "repl", "exec")
+
+
+def _python_module(program: str, arguments: Sequence[str]) -> Sequence[str]:
+    is_module = program.startswith("python") and len(arguments) > 1 and arguments[0] == "-m"
+    return arguments[1:] if is_module else []
+
+
+def _git_subcommand(arguments: Sequence[str]) -> list[str]:
+    position = 0
+    while position < len(arguments) and arguments[position].startswith("-"):
+        position += 2 if arguments[position] in _GIT_VALUED else 1
+    return list(arguments[position:])
+
+
+def _pathspecs(arguments: Sequence[str]) -> list[str]:
+    """The words in which git itself expands wildcards, for subcommands that print or stage contents."""
+    command = _git_subcommand(arguments)
+    shows_contents = command[:1] in (["diff"], ["show"], ["log"], ["add"], ["archive"])
+    return [word for word in command[1:] if not word.startswith("-")] if shows_contents else []

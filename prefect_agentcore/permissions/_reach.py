@@ -1,0 +1,55 @@
+"""What a call would run and touch, as far as can be told without running it."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from prefect_agentcore.permissions._paths import home_expanded
+
+_PATH_LIKE = re.compile(r"[\w.~/+-]+")
+
+
+@dataclass
+class Reach:
+    """Paths here are absolute, but not normalised: `link/..` is not `.`.
+
+    Attributes:
+        commands: Each command that needs an allow rule, as the spellings that such a rule may match.
+        runs: Every spelling of everything that runs, for deny and ask rules.
+        reads: Paths that are opened or named as operands.
+        writes: Paths that are changed.
+        redirects: The writes that the shell makes itself, which no rule about a command covers.
+        may_read: Paths that are only mentioned, as in inline code or a message.
+        may_write: Operands of programs that we know nothing about.
+        read_trees: Folders whose whole contents may be read.
+        write_trees: Folders whose whole contents may be changed.
+        executed: Files that are run as programs or scripts.
+        hosts: Hosts that are fetched from.
+        doubts: Why we cannot tell what runs. No allow rule matches such a call.
+        blind_spots: Why we cannot tell what a known program will do. They matter if anything is forbidden.
+    """
+
+    commands: list[tuple[str, ...]] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    redirects: list[str] = field(default_factory=list)
+    may_read: list[str] = field(default_factory=list)
+    may_write: list[str] = field(default_factory=list)
+    read_trees: list[str] = field(default_factory=list)
+    write_trees: list[str] = field(default_factory=list)
+    executed: list[str] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    blind_spots: list[str] = field(default_factory=list)
+
+    def mention(self, text: str, folders: Iterable[str]) -> None:
+        """Note everything in `text` that could be a path."""
+        words = _PATH_LIKE.findall(text)
+        self.may_read += located(dict.fromkeys([*words, *(word.rstrip(".") for word in words)]), folders)
+
+
+def located(names: Iterable[str], folders: Iterable[str]) -> list[str]:
+    """Each name as it would be found from each of `folders`."""
+    return [os.path.join(folder, home_expanded(name)) for name in names if name for folder in folders]

@@ -1,0 +1,175 @@
+"""Verdicts that need no model: a call's reach, held against the policy's patterns."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from prefect_agentcore._text import one_line
+from prefect_agentcore.permissions._calls import Decision, Source, Verdict
+from prefect_agentcore.permissions._paths import PathPattern, TooManyEntries, aliases, beneath
+from prefect_agentcore.permissions._patterns import (
+    Rule,
+    command_matcher,
+    host_matcher,
+    parse_rule,
+    path_patterns,
+)
+from prefect_agentcore.permissions._reach import Reach
+from prefect_agentcore.permissions._read_deny import ReadDeny, row_patterns
+from prefect_agentcore.permissions._tools import Kind, ToolSpec
+
+_Paths = list[tuple[str, PathPattern]]
+_Texts = list[tuple[str, re.Pattern[str]]]
+_Aliases = Callable[[str], list[str]]
+
+_ANOTHER_PROCESS = re.compile(r"/proc/.*/(cwd|root)(/|$)")
+
+
+@dataclass
+class _List:
+    """One list of a policy, as it applies to one tool. Each matcher comes with its rule's text."""
+
+    whole_tool: str | None = None
+    commands: _Texts = field(default_factory=list)
+    hosts: _Texts = field(default_factory=list)
+    reads: _Paths = field(default_factory=list)
+    writes: _Paths = field(default_factory=list)
+
+    def add(self, rule: Rule, tool: str, kind: Kind | None, cwd: str, home: str, *, forbids: bool) -> None:
+        named = rule.names(tool, kind)
+        if named and rule.is_blanket:
+            self.whole_tool = self.whole_tool or rule.text
+        elif named and rule.pattern and rule.kind == "shell":
+            self.commands.append((rule.text, command_matcher(rule.pattern, home)))
+        elif named and rule.pattern and rule.kind == "fetch":
+            self.hosts.append((rule.text, host_matcher(rule.pattern)))
+        elif rule.kind == "edit" and (named or kind == "shell" or (forbids and rule.pattern)):
+            patterns = path_patterns(rule.pattern or "//", cwd, home, forbids=forbids)
+            self.writes += [(rule.text, pattern) for pattern in patterns]
+        elif rule.pattern and (named or (forbids and rule.tool == "Read")):
+            patterns = path_patterns(rule.pattern, cwd, home, forbids=forbids)
+            self.reads += [(rule.text, pattern) for pattern in patterns]
+
+    def first_hit(self, reach: Reach, names: _Aliases) -> tuple[str, str] | None:
+        """A rule that matches any part of the call, and that part."""
+        if self.whole_tool:
+            return self.whole_tool, "this tool"
+        return (
+            _text_hit(self.commands, reach.runs)
+            or _text_hit(self.hosts, reach.hosts)
+            or _path_hit(self.reads, (name for path in reach.reads for name in names(path)))
+            or _path_hit(self.writes, (name for path in reach.writes for name in names(path)))
+        )
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A verdict, or none. `doubt` says why an allow rule that matched was not enough, if that is known."""
+
+    verdict: Verdict | None = None
+    doubt: str | None = None
+
+
+class Rulebook:
+    """A policy's patterns, compiled for one tool in one working folder."""
+
+    def __init__(
+        self,
+        *,
+        read_deny: Sequence[ReadDeny],
+        deny: Sequence[str],
+        ask: Sequence[str],
+        allow: Sequence[str],
+        tools: Mapping[str, ToolSpec],
+        tool: str,
+        cwd: str,
+        home: str,
+    ) -> None:
+        self._kind = tools[tool].kind if tool in tools else None
+
+        def compiled(texts: Sequence[str], *, forbids: bool) -> _List:
+            rules = _List()
+            for text in texts:
+                rules.add(parse_rule(text, tools), tool, self._kind, cwd, home, forbids=forbids)
+            return rules
+
+        rows = _List(reads=[(row.pattern, p) for row in read_deny for p in row_patterns(row, home)])
+        self._forbidding: list[tuple[_List, Decision, Source, str]] = [
+            (rows, "deny", "read_deny", "The read-deny row `{}` covers {}."),
+            (compiled(deny, forbids=True), "deny", "deny_rule", "The deny rule `{}` matches {}."),
+            (compiled(ask, forbids=True), "ask", "ask_rule", "The ask rule `{}` matches {}."),
+        ]
+        self._allow = compiled(allow, forbids=False)
+        self._unreadable = [path for rules, *_ in self._forbidding for path in rules.reads]
+        self._unwritable = [path for rules, *_ in self._forbidding for path in rules.writes]
+        self._forbids_anything = any(r.reads or r.writes or r.commands for r, *_ in self._forbidding)
+
+    def rule_on(self, reach: Reach) -> Ruling:
+        names = cache(aliases)
+        for rules, decision, source, reason in self._forbidding:
+            if hit := rules.first_hit(reach, names):
+                rule, part = hit
+                return Ruling(Verdict(decision, source, reason.format(rule, one_line(part)), rule))
+        if reach.doubts:
+            return Ruling(doubt=reach.doubts[0])
+        covering = self._covering_rules(reach, names)
+        if not covering:
+            return Ruling()
+        if doubt := self._risk(reach, names):
+            return Ruling(doubt=doubt)
+        listed = ", ".join(f"`{rule}`" for rule in covering)
+        return Ruling(Verdict("allow", "allow_rule", f"Allowed by {listed}.", covering[0]))
+
+    def _covering_rules(self, reach: Reach, names: _Aliases) -> list[str]:
+        """The allow rules that together cover every part of the call; none if a part is left over."""
+        allow = self._allow
+        if allow.whole_tool:
+            return [allow.whole_tool]
+        if self._kind == "shell":
+            hits = [_text_hit(allow.commands, spellings) for spellings in reach.commands]
+            hits += [_path_hit(allow.writes, names(path)[-1:]) for path in reach.redirects]
+        elif self._kind == "fetch":
+            hits = [_text_hit(allow.hosts, [host]) for host in reach.hosts]
+        else:
+            rules = allow.writes if self._kind == "edit" else allow.reads
+            hits = [_path_hit(rules, names(path)[-1:]) for path in reach.reads]
+        return list(dict.fromkeys(hit[0] for hit in hits if hit)) if all(hits) else []
+
+    def _risk(self, reach: Reach, names: _Aliases) -> str | None:
+        """Why the call might touch something forbidden, although it does not plainly do so."""
+        if not self._forbids_anything:
+            return None
+        if reach.blind_spots:
+            return reach.blind_spots[0]
+        if any(_ANOTHER_PROCESS.match(name) for path in reach.reads for name in names(path)):
+            return "a path leads through /proc"
+        for rules, paths, trees in (
+            (self._unreadable, reach.may_read, reach.read_trees),
+            (self._unwritable, reach.may_write, reach.write_trees),
+        ):
+            if not rules:
+                continue
+            hit = _path_hit(rules, (name for path in paths for name in names(path)))
+            for folder in filter(os.path.isdir, dict.fromkeys(trees)):
+                try:
+                    hit = hit or _path_hit(rules, beneath(folder))
+                except TooManyEntries:
+                    return f"{names(folder)[0]} holds too many files to check"
+            if hit:
+                return f"it may reach {hit[1]}, which `{hit[0]}` protects"
+        return None
+
+
+def _text_hit(rules: _Texts, texts: Iterable[str]) -> tuple[str, str] | None:
+    hits = ((rule, text) for text in dict.fromkeys(texts) for rule, matcher in rules if matcher.match(text))
+    hit = next(hits, None)
+    # Only the program is quoted: its arguments may hold a secret, and reasons are shown and stored.
+    return hit and (hit[0], f"a use of {hit[1].partition(' ')[0][:200]}")
+
+
+def _path_hit(rules: _Paths, paths: Iterable[str]) -> tuple[str, str] | None:
+    if not rules:
+        return None
+    return next(((rule, path[:500]) for path in paths for rule, p in rules if p.covers(path)), None)

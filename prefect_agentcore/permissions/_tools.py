@@ -1,0 +1,126 @@
+"""Which tools run commands or open files, and in which of their arguments."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from prefect_agentcore.permissions._calls import ToolCall
+from prefect_agentcore.permissions._reach import Reach, located
+from prefect_agentcore.permissions._shell import read_shell
+
+Kind = Literal["shell", "read", "search", "edit", "fetch"]
+
+# A rule that names one of these applies to every tool of the kind.
+FAMILIES: dict[Kind, str] = {
+    "shell": "Bash",
+    "read": "Read",
+    "search": "Read",
+    "edit": "Edit",
+    "fetch": "WebFetch",
+}
+_FOLDER_ARGUMENTS = ("cwd", "workdir", "working_directory")
+_PATH_ARGUMENT = re.compile(r"(\w+_)?(path|file|filename|dir|directory|folder)s?", re.IGNORECASE)
+_MAX_PATH_CHARS = 4096
+
+
+class ToolSpec(BaseModel):
+    """What a tool does, so that patterns can apply to it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Kind = Field(description="A `search` tool reads everything beneath its path; `read` only the path.")
+    arguments: tuple[str, ...] = Field(
+        min_length=1, description="The arguments that hold its command, paths or URL."
+    )
+
+
+def _specs(names: str, kind: Kind, *arguments: str) -> dict[str, ToolSpec]:
+    return dict.fromkeys(names.split(), ToolSpec(kind=kind, arguments=arguments))
+
+
+DEFAULT_TOOLS: Mapping[str, ToolSpec] = {
+    **_specs("Bash bash shell run_command", "shell", "command"),
+    **_specs("Read read_file LS", "read", "file_path", "path"),
+    **_specs("Grep Glob", "search", "path"),
+    **_specs("Edit Write MultiEdit edit_file write_file", "edit", "file_path", "path"),
+    **_specs("NotebookEdit", "edit", "notebook_path"),
+    **_specs("WebFetch", "fetch", "url"),
+}
+
+
+def reach_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_chars: int) -> Reach:
+    """What `call` would run and touch."""
+    reach = Reach()
+    moved = [value for name in _FOLDER_ARGUMENTS if isinstance(value := call.arguments.get(name), str)]
+    folders = [cwd, *located(moved, [cwd])]
+    if spec is None:
+        _undeclared(call.arguments, folders, reach)
+        return reach
+    values = [value for name in spec.arguments if (value := call.arguments.get(name)) not in (None, "", [])]
+    if not values and spec.kind == "search":
+        values = ["."]
+    if not values:
+        reach.doubts.append(f"the call has no {' or '.join(spec.arguments)}")
+    for value in values:
+        texts = value if isinstance(value, list) else [value]
+        if not all(isinstance(text, str) and "\0" not in text for text in texts):
+            reach.doubts.append("an argument is not plain text")
+        elif spec.kind == "shell":
+            line = value if isinstance(value, str) else shlex.join(value)
+            if len(line) > max_command_chars:
+                reach.doubts.append("the command is too long to analyse")
+            else:
+                reach.runs.append(line.strip())
+                read_shell(line, folders, reach)
+        elif spec.kind == "fetch":
+            _urls(texts, reach)
+        else:
+            paths = located(texts, folders)
+            reach.reads += paths
+            reach.may_read += located((text.strip() for text in texts if text != text.strip()), folders)
+            reach.writes += paths if spec.kind == "edit" else []
+            reach.read_trees += paths if spec.kind == "search" else []
+    return reach
+
+
+def _urls(urls: list[str], reach: Reach) -> None:
+    for url in urls:
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            parts = urlsplit("")
+        reach.hosts.append((parts.hostname or "").rstrip("."))
+        # Clients disagree about the host when the address holds a backslash, an escape or a user.
+        if parts.scheme not in ("http", "https") or not re.fullmatch(r"[A-Za-z0-9.:\[\]-]+", parts.netloc):
+            reach.doubts.append("the address is not a plain web address")
+
+
+def _undeclared(arguments: Mapping[str, object], folders: list[str], reach: Reach) -> None:
+    """Nobody said what this tool does, so any short text may be a path."""
+    for name, text in _texts("", arguments):
+        if len(text) > _MAX_PATH_CHARS:
+            continue
+        reach.mention(text, folders)
+        paths = located([text], folders)
+        if _PATH_ARGUMENT.fullmatch(name):
+            reach.reads += paths
+            reach.may_write += paths
+            reach.read_trees += filter(os.path.isdir, paths)
+        else:
+            reach.may_read += paths
+
+
+def _texts(name: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _texts(key, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(name, item)

@@ -1,0 +1,129 @@
+"""A scripted server on loopback that speaks OpenAI's chat completions, and keeps what it was sent.
+
+with OpenAIStub(tool_calls(("read_file", {"path": "a.py"})), "Done.") as stub:
+    stub.use(monkeypatch)
+    Agent(stub.model).run_sync("Read it.")
+    assert len(stub.requests) == 2
+"""
+
+import contextlib
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One answer. `body` replaces the whole completion, and `silent` keeps the client waiting."""
+
+    text: str | None = None
+    calls: tuple = ()
+    finish_reason: str | None = None
+    status: int = 200
+    body: bytes | None = None
+    silent: bool = False
+    input_tokens: int = 100
+    output_tokens: int = 10
+
+
+def tool_calls(*calls):
+    """A reply that makes each `(name, arguments)` call."""
+    return Reply(calls=calls)
+
+
+class OpenAIStub:
+    """Answers with each item of the script in turn, and then with the last for ever.
+
+    An item is a `Reply`, a text, or a function from the request's JSON to one of those.
+    """
+
+    model = "openai-chat:stub"
+
+    def __init__(self, *script):
+        self.script = list(script)
+        self.requests = []
+        self.input_tokens = self.output_tokens = 0
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.stub = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "not-a-key"}
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def use(self, monkeypatch):
+        """Point OpenAI's client here, in this process and its children."""
+        for name, value in self.env.items():
+            monkeypatch.setenv(name, value)
+
+    def answer(self, request):
+        """The status and the body, or None to hang up."""
+        with self._lock:
+            self.requests.append(request)
+            number = len(self.requests)
+            reply = self.script[min(number, len(self.script)) - 1]
+        reply = reply(request) if callable(reply) else reply
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        if reply.silent:
+            self._closing.wait()
+            return None
+        if reply.body is not None:
+            return reply.status, reply.body
+        if reply.status != 200:
+            return reply.status, b'{"error": {"message": "A scripted failure."}}'
+        with self._lock:
+            self.input_tokens += reply.input_tokens
+            self.output_tokens += reply.output_tokens
+        return 200, json.dumps(_completion(reply, request["model"], number)).encode()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if (answer := self.server.stub.answer(request)) is None:
+            return
+        status, body = answer
+        with contextlib.suppress(ConnectionError):  # Some tests end the client on purpose.
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _completion(reply, model, number):
+    message = {"role": "assistant", "content": reply.text}
+    if reply.calls:
+        message["tool_calls"] = [
+            {
+                "id": f"call-{number}-{position}",
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(arguments)},
+            }
+            for position, (name, arguments) in enumerate(reply.calls)
+        ]
+    finish_reason = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
+    return {
+        "id": f"completion-{number}",
+        "object": "chat.completion",
+        "created": 1_700_000_000,
+        "model": model,
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {
+            "prompt_tokens": reply.input_tokens,
+            "completion_tokens": reply.output_tokens,
+            "total_tokens": reply.input_tokens + reply.output_tokens,
+        },
+    }
