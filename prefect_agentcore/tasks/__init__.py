@@ -1,5 +1,6 @@
 """Tasks for any flow. Each takes JSON-able input and publishes its answer to the Prefect UI."""
 
+from prefect_agentcore.tasks._permissions import build_classifier_prompt, classify_action
 from prefect_agentcore.tasks._trace import (
     fold_trace,
     slice_backward,
@@ -8,4 +9,12 @@ from prefect_agentcore.tasks._trace import (
     trace_value,
 )
 
-__all__ = ["fold_trace", "slice_backward", "slice_forward", "trace_provenance", "trace_value"]
+__all__ = [
+    "build_classifier_prompt",
+    "classify_action",
+    "fold_trace",
+    "slice_backward",
+    "slice_forward",
+    "trace_provenance",
+    "trace_value",
+]
