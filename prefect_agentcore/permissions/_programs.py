@@ -23,7 +23,6 @@ _SOURCE_TOOLS = _names(
 )
 _READERS = _NAMES_ONLY | _SEARCHERS | _names("cat head tail wc diff cmp cut nl jq file pytest mypy")
 _WRITERS = _names("rm rmdir unlink shred mv tee touch truncate chmod chown chgrp mkdir")
-_CHANGES_THE_SHELL = _names("source . alias shopt enable hash read mapfile readarray let popd fc getopts")
 _SCRIPTABLE = _names("vi vim nvim view ex ed emacs gdb lldb sqlite3 duckdb m4 expect ssh cpio pax ln at fd")
 _INTERPRETER = re.compile(r"(python|pypy|node|nodejs|perl|ruby|php|lua|deno|bun|Rscript|tclsh|pwsh)[\d.]*")
 _HARMLESS_MODULES = _names("unittest venv json.tool compileall py_compile doctest")
@@ -31,7 +30,12 @@ _INDIRECT_OPTION = re.compile(
     r"--(pre|exec|eval|to-command|checkpoint-action|(use-)?compress-program|files0?-from|pathspec-from-file"
     r"|upload-pack|receive-pack|rsh|open-files-in-pager|extcmd|config-env)(=|$)|(?i:(.*=)?file:)"
 )
-_INDIRECT_FLAGS = {"tar": r"-\w*[TI].*", "zip": "-@", "curl": r"-\w*K.*|--config", "make": "-|/dev/stdin"}
+_INDIRECT_FLAGS = {
+    "tar": r"-\w*[TI].*",
+    "zip": "-@",
+    "curl": r"-\w*K.*|--config|(-T)?[\w./~-]*(\{[\w.,-]*\}|\[\w+-\w+\])[\w./-]*",
+    "make": "(-f|.*=)?(-|/dev/.*)",
+}
 _SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[]*/)"
 _PLAIN_SED = re.compile(
     rf"(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?(?:[pdq]|s([/|#])(?:(?:\\.|(?!\1)[^\\\n])*\1){{2}}[gpiI\d]*)"
@@ -61,8 +65,6 @@ def record_effects(argv: Sequence[str], folders: Collection[str], reach: Reach) 
     if "/" in argv[0]:
         reach.reads += located(argv[:1], folders)
         reach.executed += located(argv[:1], folders)
-    if program in _CHANGES_THE_SHELL or (program == "printf" and any(a[:2] == "-v" for a in arguments)):
-        reach.doubts.append(f"{program} changes how later commands are read")
     if program == "find" and any(re.fullmatch("-(delete|fprint.*|fls)", word) for word in arguments):
         reach.doubts.append("find changes files")
     if _is_scripted(program, arguments):
@@ -72,8 +74,11 @@ def record_effects(argv: Sequence[str], folders: Collection[str], reach: Reach) 
             reach.mention(word, folders)
     if program in _TEXT_ONLY:
         return
-    if program in _SEARCHERS or (program == "git" and _git_subcommand(arguments)[:1] == ["grep"]):
+    if program in _SEARCHERS:
         arguments = _search_operands(program, arguments, folders, reach)
+    elif program == "git" and (command := _git_subcommand(arguments))[:1] == ["grep"]:
+        # Whatever paths it is given, they are patterns that git expands itself.
+        arguments = ["grep", *_search_operands("grep", command[1:], folders, reach), "."]
     paths = located((name for word in arguments for name in _paths_in(word)), folders)
     reach.reads += paths
     reach.may_read += located((name for word in arguments for name in _glued_values(word)), folders)
@@ -138,7 +143,7 @@ def _search_operands(
 ) -> list[str]:
     """The arguments without the pattern, and with "." where a recursive search names no path."""
     valued = "ABCDdefm" if program.endswith("grep") else "ABCEGMTdefgjmrt"
-    positions, has_pattern, skip = [], False, program == "git"
+    positions, has_pattern, skip = [], False, False
     for position, word in enumerate(arguments):
         if skip:
             skip = False
@@ -160,9 +165,7 @@ def _search_operands(
     named = located((arguments[position] for position in positions), folders)
     if recursive and not all(map(os.path.isdir, folders)):
         reach.blind_spots.append(f"{program} searches a folder that cannot be listed")
-    return (
-        [*operands, "."] if recursive and (not named or (program == "git" and "-C" in operands)) else operands
-    )
+    return [*operands, "."] if recursive and not named else operands
 
 
 def _is_scripted(program: str, arguments: Sequence[str]) -> bool:
@@ -186,9 +189,15 @@ def _is_scripted(program: str, arguments: Sequence[str]) -> bool:
         runs_more = command[:2] in (["submodule", "foreach"], ["bisect", "run"]) or (
             command[:1] in (["rebase"], ["difftool"]) and "-x" in command
         )
-        return "-c" in options or runs_more or any(word.startswith("!") for word in command)
-    hides_a_shell = program not in _READERS and any(os.path.basename(w) in SHELLS for w in arguments)
-    return program in _SCRIPTABLE or hides_a_shell
+        takes_ignored = command[:1] == ["stash"] and not {"-a", "--all"}.isdisjoint(command)
+        return "-c" in options or runs_more or takes_ignored or any(word.startswith("!") for word in command)
+    return program in _SCRIPTABLE or (program not in _READERS and any(map(_is_far_reaching, arguments)))
+
+
+def _is_far_reaching(word: str) -> bool:
+    """A program that reads files it is not given by name. One that we do not know may be its wrapper."""
+    name = os.path.basename(word)
+    return name in SHELLS or name in _SEARCHERS or name == "xargs" or bool(_INTERPRETER.fullmatch(name))
 
 
 def _runs_inline_code(program: str, arguments: Sequence[str]) -> bool:

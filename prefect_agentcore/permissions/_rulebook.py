@@ -1,6 +1,5 @@
 """Verdicts that need no model: a call's reach, held against the policy's patterns."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -152,7 +151,7 @@ class Rulebook:
             if not rules:
                 continue
             hit = _path_hit(rules, (name for path in paths for name in names(path)))
-            for folder in filter(os.path.isdir, dict.fromkeys(trees)):
+            for folder in dict.fromkeys(trees):
                 try:
                     hit = hit or _path_hit(rules, beneath(folder))
                 except TooManyEntries:

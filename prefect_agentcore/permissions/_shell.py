@@ -13,7 +13,7 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from prefect_agentcore.permissions._paths import aliases
+from prefect_agentcore.permissions._builtins import is_harmless, record_assignment, record_builtin
 from prefect_agentcore.permissions._programs import reads_contents, record_effects, spellings
 from prefect_agentcore.permissions._reach import Reach, located
 from prefect_agentcore.permissions._words import expand
@@ -22,6 +22,8 @@ from prefect_agentcore.permissions._wrappers import ASSIGNMENT, unwrap
 _BASH = Language(tree_sitter_bash.language())
 _MAX_DEPTH = 100
 _MAX_COMMANDS = 2000
+_MAX_ARGUMENTS = 10_000
+_MAX_GLOBS = 100
 _MAX_FOLDERS = 16
 _MISREAD = "the command cannot be parsed with certainty"
 
@@ -36,13 +38,6 @@ _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _SPLIT_WORD = re.compile(r"(?<=\S)\\\n")
 _GAP_IN_COMMAND = re.compile(rb"(?:[ \t]|\\\n)*")
 _GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
-_HARMLESS_VARIABLE = re.compile(
-    "CI|DEBUG|TZ|LANG|LC_[A-Z]+|TERM|NO_COLOR|FORCE_COLOR|NODE_ENV|RUST_LOG|RUST_BACKTRACE"
-    "|PYTHONUNBUFFERED|PYTHONDONTWRITEBYTECODE|PYTHONHASHSEED"
-)
-_POTENT_VARIABLE = re.compile(
-    r"HOME|PATH|CDPATH|IFS|GLOBIGNORE|ENV|SHELLOPTS|PS4|(BASH|LD_|GIT_)\w*|\w*(PAGER|EDITOR|_COMMAND|OPTIONS)"
-)
 
 Folders = frozenset[str]
 
@@ -72,7 +67,7 @@ class _Reader:
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
         self._source = b""
-        self._commands_left = _MAX_COMMANDS
+        self._commands = self._arguments = self._globs = 0
 
     def script(self, text: str, folders: Folders, depth: int) -> None:
         cleaned = _SPLIT_WORD.sub("", _CONTROL_CHARACTER.sub(" ", text))
@@ -164,7 +159,9 @@ class _Reader:
         if operator == "<<<":
             self._reach.mention(" ".join(self._expand(words, folders, depth)[0]), folders)
             return folders
-        for target in self._expand(words[:1], folders, depth)[0]:
+        targets, hidden = self._expand(words[:1], folders, depth)
+        self._reach.may_read += located(hidden, folders)
+        for target in targets:
             if target in _STREAMS or (operator.endswith("&") and re.fullmatch(r"\d+-?|-", target)):
                 continue
             if target.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -229,16 +226,16 @@ class _Reader:
 
         `allowed_as` holds the wrappers' spellings that also cover it; None means that it needs no rule.
         """
-        self._commands_left -= 1
-        if self._commands_left < 0 or depth > _MAX_DEPTH:
+        self._commands += 1
+        if self._commands > _MAX_COMMANDS or depth > _MAX_DEPTH:
             raise _TooComplex
         reach = self._reach
         names = None if allowed_as is None else (*allowed_as, " ".join(argv))
         reach.runs += spellings(argv)
-        if assignment := ASSIGNMENT.match(argv[0]):
-            self._assignment(argv[0], folders)
+        if ASSIGNMENT.match(argv[0]):
+            record_assignment(argv[0], folders, reach)
             inner, script = [argv[1:]], None
-            transparent = len(argv) > 1 and _HARMLESS_VARIABLE.fullmatch(assignment[1]) is not None
+            transparent = len(argv) > 1 and is_harmless(argv[0])
         elif wrapped := unwrap(argv):
             reach.doubts += filter(None, [wrapped.doubt])
             own = argv[: len(argv) - max(map(len, wrapped.commands), default=0)]
@@ -247,7 +244,10 @@ class _Reader:
             transparent = wrapped.transparent and "/" not in argv[0]
         else:
             reach.commands += filter(None, [names])
-            return self._program(argv, folders)
+            if re.search(r"\s", argv[0]) or argv[0] in ("!", "{", "["):
+                reach.doubts.append(_MISREAD)
+            record_effects(argv, folders, reach)
+            return record_builtin(argv, folders, reach)
         if names and not transparent:
             reach.commands.append(names)
         if script is not None:
@@ -256,32 +256,16 @@ class _Reader:
         moves = [self._run(command, folders, depth + 1, covered) for command in inner if command]
         return frozenset().union(*moves)
 
-    def _program(self, argv: Sequence[str], folders: Folders) -> Folders:
-        if re.search(r"\s", argv[0]) or argv[0] in ("!", "{", "["):
-            self._reach.doubts.append(_MISREAD)
-        record_effects(argv, folders, self._reach)
-        if argv[0] in ("export", "declare", "typeset", "local", "readonly", "unset"):
-            for word in argv[1:]:
-                self._assignment(word, folders)
-        if argv[0] not in ("cd", "pushd"):
-            return frozenset()
-        targets = [word for word in argv[1:] if word not in ("-L", "-P", "--")] or ["~"]
-        if len(targets) > 1 or not targets[0] or targets[0][0] in "-+":
-            self._reach.doubts.append(f"{argv[0]} goes to a folder that is not known")
-        return frozenset(name for path in located(targets[:1], folders) for name in aliases(path))
-
-    def _assignment(self, word: str, folders: Folders) -> None:
-        name, _, value = word.partition("=")
-        if _POTENT_VARIABLE.fullmatch(name.rstrip("+")) or not re.fullmatch(r"\w+\+?", name):
-            self._reach.doubts.append(f"setting {name} changes what commands do")
-        self._reach.mention(value, folders)
-
     def _expand(self, words: list[list[Node]], folders: Folders, depth: int) -> tuple[list[str], list[str]]:
         values, hidden = [], []
         for word in words:
             expansion = expand("".join(map(self._text, word)), folders)
             values += expansion.values
             hidden += expansion.hidden
+            self._arguments += len(expansion.values)
+            self._globs += expansion.globs
+            if self._arguments > _MAX_ARGUMENTS or self._globs > _MAX_GLOBS:
+                raise _TooComplex
             if expansion.doubt:
                 self._reach.doubts.append(expansion.doubt)
                 for node in word:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import bracex
 from wcmatch import fnmatch
 
-from prefect_agentcore.permissions._paths import MAX_ENTRIES, TooManyEntries, entries, home_expanded
+from prefect_agentcore.permissions._paths import MAX_ENTRIES, TooManyEntries, aliases, entries, home_expanded
 
+_MAX_GLOB_CHARS = 4096
 _MAX_BRACES = 16
 _MAX_BRACE_RESULTS = 256
 _PLAIN = re.compile(r"[\w./:=@%+,^-]+")
@@ -35,11 +36,13 @@ class Expansion:
     Attributes:
         values: The arguments. Where `doubt` is set they are a best guess, good only for denying.
         hidden: Dot files that a glob would match too, if the shell has `dotglob` on.
+        globs: How many wildcards were looked up on disk.
         doubt: Why the result cannot be known.
     """
 
     values: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
+    globs: int = 0
     doubt: str | None = None
 
 
@@ -116,7 +119,11 @@ def _with_home(pattern: str, result: Expansion) -> str:
 
 
 def _matches(pattern: str, folders: Collection[str], result: Expansion) -> list[str]:
-    if re.search(r"\*\*|\[.*\[[=.]", pattern[:4096]) or not all(map(os.path.isdir, folders)):
+    result.globs += 1
+    if len(pattern) > _MAX_GLOB_CHARS:
+        result.doubt = "a wildcard is too long to check"
+        return []
+    if re.search(r"\*\*|\[.*\[[=.]", pattern) or not all(map(os.path.isdir, folders)):
         result.doubt = "a wildcard cannot be expanded here"
     try:
         found = {match: hidden for folder in folders for match, hidden in _glob(pattern, folder)}
@@ -140,12 +147,17 @@ def _glob(pattern: str, folder: str) -> list[tuple[str, bool]]:
         for path, hidden in parents:
             if dotted and matcher.match(".."):  # As in dash, and in bash before 5.2.
                 found.append((f"{path}../", True))
-            for entry in entries(os.path.join(folder, path)):
+            for entry in entries(_real(folder, path)):
                 if (budget := budget - 1) < 0:
                     raise TooManyEntries
                 if matcher.match(entry.name):
                     found.append((f"{path}{entry.name}/", hidden or (entry.name[0] == "." and not dotted)))
-    return [(path[:-1], hidden) for path, hidden in found if os.path.lexists(os.path.join(folder, path[:-1]))]
+    return [(path[:-1], hidden) for path, hidden in found if os.path.lexists(_real(folder, path))]
+
+
+def _real(folder: str, path: str) -> str:
+    """In `mkdir new; cat new/../*`, the path leads through a folder that is not there yet."""
+    return aliases(os.path.join(folder, path))[-1]
 
 
 def _is_glob(pattern: str) -> bool:

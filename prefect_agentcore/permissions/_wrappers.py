@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "ksh", "zsh", "fish", "csh", "tcsh"})
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _MAX_GUESSES = 8
 
 
@@ -58,7 +58,9 @@ _PREFIXES = {
     "npx": _Syntax("--|-y|--yes|--no-install"),
     "uvx": _Syntax("--|-q", "--from|--with|--python"),
 }
-_RUNNERS = frozenset({"uv run", "poetry run", "pipenv run", "pdm run", "bundle exec", "pnpm exec"})
+_RUNNERS = frozenset(
+    {"uv run", "poetry run", "pipenv run", "pdm run", "bundle exec", "npm exec", "pnpm exec"}
+)
 _RUNNER_SYNTAX = _Syntax("--|-q|--frozen|--locked|--no-sync|--all-extras", "--with|--extra|--group|--python")
 # They take their command, or part of it, from input or from a string that is read a second time.
 _INDIRECT = frozenset(
