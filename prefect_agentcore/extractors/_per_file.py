@@ -35,7 +35,7 @@ class FileType:
         if all(glob.startswith("!") for glob in globs):
             globs = [self.default_glob, *globs]
         check_globs(globs)
-        return Extractor(_ReadEach(self, tuple(globs)), tuple(globs))
+        return Extractor(_ReadEach(self, tuple(globs)), tuple(globs), name=self.extractor)
 
 
 @dataclass(frozen=True)
