@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import re
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -145,8 +146,9 @@ class ArtifactBox:
 
     def list(self, limit: int = 50, cursor: str | None = None) -> Page:
         """A page of tickets, newest first. A cursor that no page gave starts at the beginning."""
-        if not _is_count(limit) or not limit:
-            raise InvalidInputError("limit must be a whole number, 1 or more.")
+        if not isinstance(limit, int | float) or not math.isfinite(limit):
+            raise InvalidInputError("limit must be a finite number.")
+        limit = max(1, int(limit))
         return read_page(self._bucket, self._prefix, limit=limit, cursor=cursor, now=self._shelf.clock.now())
 
     aput = in_thread(put)

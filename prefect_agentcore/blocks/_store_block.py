@@ -1,7 +1,7 @@
 """What the three store blocks share: retention settings, scopes and Prefect's result storage."""
 
 import asyncio
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from prefect.filesystems import WritableFileSystem
@@ -16,8 +16,12 @@ from prefect_agentcore.storage import Bucket
 _RESULTS = ".agentcore/results/"
 
 
-class StoreBlock(WritableFileSystem):
-    """A place for artifacts, run records, ledgers and Prefect's results."""
+# Prefect leaves a class out of its catalogue only if ABC is a direct base.
+class StoreBlock(WritableFileSystem, ABC):
+    """A place for artifacts, run records, ledgers and Prefect's results.
+
+    For another back end, subclass it, add your fields and implement `_open_bucket`.
+    """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -70,7 +74,8 @@ class StoreBlock(WritableFileSystem):
         await asyncio.to_thread(self._write_result, path, content)
 
     @abstractmethod
-    def _open_bucket(self) -> Bucket: ...
+    def _open_bucket(self) -> Bucket:
+        """The bucket that this block's fields describe. It is called often, so cache any client."""
 
     def _open_shelf(self) -> Shelf:
         retention = Retention(self.ttl_seconds, self.max_bytes_per_scope, self.max_count_per_scope)

@@ -1,7 +1,7 @@
 """What the S3 and GCS store blocks share."""
 
 import re
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from prefect.blocks.core import Block
@@ -20,7 +20,7 @@ from prefect_agentcore.storage._remote import (
 from prefect_agentcore.storage._service import Service
 
 
-class RemoteStoreBlock(StoreBlock):
+class RemoteStoreBlock(StoreBlock, ABC):
     """A store in a bucket of an object service."""
 
     _credentials_types: ClassVar[tuple[str, ...]]

@@ -11,6 +11,6 @@ except ImportError as error:
 pytest.register_assert_rewrite(f"{__name__}._artifacts", f"{__name__}._buckets")
 
 from prefect_agentcore.testing._artifacts import ArtifactConformance  # noqa: E402
-from prefect_agentcore.testing._buckets import BucketConformance  # noqa: E402
+from prefect_agentcore.testing._buckets import BucketConformance, bucket_of  # noqa: E402
 
-__all__ = ["ArtifactConformance", "BucketConformance"]
+__all__ = ["ArtifactConformance", "BucketConformance", "bucket_of"]

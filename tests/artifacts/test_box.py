@@ -70,6 +70,12 @@ def test_a_burst_of_puts_keeps_its_order(box):
     assert box.list(100).tickets == tickets[::-1]
 
 
+def test_a_page_holds_fifty_by_default_and_at_least_one(box):
+    for number in range(51):
+        box.put(number, kind="k")
+    assert [len(page.tickets) for page in (box.list(), box.list(0), box.list(2.9))] == [50, 1, 2]
+
+
 def test_without_a_digest_a_changed_length_or_encoding_is_still_caught(shelf, tmp_path):
     box = Shelf(shelf.bucket, digest=False).scope()
     ticket = box.put("ab", kind="k")
@@ -94,7 +100,7 @@ def test_a_streams_hash_is_checked_on_the_way_in_and_out(box, tmp_path):
 @pytest.mark.parametrize(
     ("call", "complaint"),
     [
-        (lambda box: box.list(0), "limit"),
+        (lambda box: box.list("all"), "limit"),
         (lambda box: box.get_stream("x", -1), "start"),
         (lambda box: box.get_stream("x", 2, 1), "start"),
         (lambda box: box.get_stream("x", 1, verify=True), "whole"),

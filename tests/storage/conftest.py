@@ -1,12 +1,13 @@
 import pytest
 
+from prefect_agentcore.testing import bucket_of
 from tests.support.buckets import back_end, endpoint, store  # noqa: F401
 from tests.support.faults import faulty_proxy
 
 
 @pytest.fixture
 def bucket(store):  # noqa: F811
-    return store._open_bucket()
+    return bucket_of(store)
 
 
 @pytest.fixture(params=["moto", "gcs"])
