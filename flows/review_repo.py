@@ -1,0 +1,61 @@
+"""Review a git repository: broken public API, code and docs that still use it, and new risks.
+
+    python flows/review_repo.py REPO [--since REF] [--json]
+
+The analysis is in the `review` package beside this file. Steps hand facts to later steps through
+`ctx.results`. `watch` names the files that a step reads, so a resumed run does not trust stale work.
+"""
+
+from typing import Any
+
+import review
+from prefect.artifacts import create_markdown_artifact
+
+from prefect_agentcore import StepContext, pipeline, step
+
+
+def comparison(ctx: StepContext) -> review.Comparison:
+    return review.Comparison(ctx.workdir, ctx.state["base"]["commit"])
+
+
+@step(watch=review.CODE)
+def survey(ctx: StepContext) -> None:
+    ctx.state["base"] = review.find_base(ctx.workdir, ctx.state["since"])
+    ctx.results.record(facts=review.changed_files(comparison(ctx)))
+
+
+@step(after=[survey], watch=review.CODE)
+def api(ctx: StepContext) -> None:
+    ctx.results.record(facts=review.api_changes(comparison(ctx), ctx.results.facts(kind="change")))
+
+
+@step(after=[api], watch=[*review.CODE, *review.DOCS])
+def uses(ctx: StepContext) -> None:
+    ctx.results.record(facts=review.stale_uses(comparison(ctx), ctx.results.facts(kind="api")))
+
+
+@step(after=[survey], watch=review.CODE)
+def risks(ctx: StepContext) -> None:
+    ctx.results.record(facts=review.new_risks(comparison(ctx), ctx.results.facts(kind="change")))
+
+
+@step(after=[uses, risks])
+def report(ctx: StepContext) -> dict[str, Any]:
+    result = review.build_report(ctx.workdir, ctx.state["base"], ctx.results.facts())
+    create_markdown_artifact(review.to_markdown(result), key="repository-review")
+    return {"report": result}
+
+
+@pipeline(steps=[survey, api, uses, risks, report], workdir=lambda state: state["repo"])
+def review_repo(repo: str = ".", since: str | None = None) -> dict[str, Any]:
+    """Review a repository's working tree against an earlier commit.
+
+    Args:
+        repo: The path of a git checkout.
+        since: A tag, branch or commit. By default the latest tag before HEAD, else an earlier commit.
+    """
+    return {"repo": review.find_root(repo), "since": since}
+
+
+if __name__ == "__main__":
+    review.run_from_command_line(review_repo)
