@@ -19,6 +19,9 @@ _COMMANDS = {
     "why": ("_trace:why", "Say which step wrote a value, and from what."),
     "impact": ("_trace:impact", "Say what a value fed."),
     "resume": ("_execute:resume", "Continue an unfinished run."),
+    "answer": ("_execute:answer", "Answer a run's question, and continue it."),
+    "rerun": ("_execute:rerun", "Make a new run that repeats a step and what follows it."),
+    "prune": ("_prune:prune", "Delete old runs."),
     "artifacts": ("_artifacts:app", "List, get, put and remove artifacts."),
     "permissions": ("_permissions:app", "Print, try and evaluate a permission policy."),
 }
@@ -42,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         note(str(unfinished))
         return 3
     except AgentcoreError as error:
-        note(str(error))
+        note("\n".join([str(error), *getattr(error, "__notes__", ())]))
         return 1
     except BrokenPipeError:
         # The reader left, as `head` does. Without this, Python complains when it flushes at exit.

@@ -42,6 +42,8 @@ class Entry:
     order: tuple[int, ...] = field(repr=False)
     tiebreak: str = field(default="", repr=False)
     display: Display = field(repr=False)
+    recipe: str = field(default="", repr=False)
+    """Names the extractors that made it, which a refresh must run again."""
     file_digests: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     reported: tuple[FactKey, ...] = field(default=(), repr=False)
     """The facts that the step recorded and no extractor found."""
@@ -83,7 +85,9 @@ class Contribution:
 
     entry: Entry | None = None
     revised: tuple[Entry, ...] = ()
+    seeds: tuple[Entry, ...] = ()
+    """What the commit that holds a pipeline's initial state adds instead."""
 
     @property
     def entries(self) -> tuple[Entry, ...]:
-        return (*self.revised, self.entry) if self.entry else self.revised
+        return (*self.seeds, *self.revised, *([self.entry] if self.entry else []))

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextvars
-import inspect
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from prefect_agentcore._callbacks import settled
 from prefect_agentcore._documents import digest
+from prefect_agentcore._secrets import Secrets
 from prefect_agentcore.results._entries import Contribution, Entry, Source
 from prefect_agentcore.results._facts import ExtractInput, Extractor, Fact, distinct, key_of, normal_path
 from prefect_agentcore.results._file_digests import MISSING, file_digest
@@ -34,11 +32,8 @@ class Producer:
     label: str
     order: tuple[int, ...]
     extractors: tuple[Extractor, ...] = ()
+    recipe: str = ""
     options: EntryOptions = field(default_factory=EntryOptions)
-
-
-def _unmasked(text: str) -> str:
-    return text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +44,10 @@ class Extraction:
     state: Mapping[str, Any]
     settings: Settings
     warn: Callable[[str], None]
-    extractors_of: Callable[[Entry], Sequence[Extractor] | None]
-    """The extractors that made an earlier entry, or None if this process cannot know them."""
+    recipes: Mapping[str, Sequence[Extractor]]
+    """The extractors of earlier entries, as far as this process knows them."""
     summarize: Summarizer | None = None
-    mask: Callable[[str], str] = _unmasked
+    secrets: Secrets = field(default_factory=Secrets)
 
     def contribute(
         self,
@@ -88,8 +83,7 @@ class Extraction:
         return tuple(self._revise(entry, changed, now) for entry, changed in stale.values())
 
     def seed(self, producer: Producer) -> Entry:
-        """The entry of a seed. It has no files to refresh: it is read anew each time the run is entered."""
-        return replace(self._read(producer, Recorded(), "seeded", partial=False), file_digests=())
+        return self._read(producer, Recorded(), "seeded", partial=False)
 
     def _read(self, producer: Producer, recorded: Recorded, source: Source, partial: bool) -> Entry:
         observed_ns = time.time_ns()
@@ -107,6 +101,7 @@ class Extraction:
             order=producer.order,
             tiebreak=digest([key_of(fact) for fact in facts], [path for path, _ in file_digests])[:8],
             display=Display.of(producer.options, self.settings),
+            recipe=producer.recipe if producer.extractors else "",
             source=source,
             partial=partial,
             facts=facts,
@@ -117,7 +112,7 @@ class Extraction:
 
     def _revise(self, entry: Entry, changed: list[str], now: Mapping[str, str]) -> Entry:
         observed_ns = max(time.time_ns(), entry.observed_ns + 1)
-        extractors = self.extractors_of(entry)
+        extractors = self.recipes.get(entry.recipe) if entry.recipe else ()
         if extractors is None:
             self.warn(f"The files of {entry.label!r} changed, and its extractors are not in this process.")
         found = self._extract(extractors or (), entry.label, entry.files, changed)
@@ -146,7 +141,7 @@ class Extraction:
         for extractor in producer.extractors:
             with self._warning(f"The scope of extractor {extractor.name!r} failed for {producer.label!r}"):
                 if callable(extractor.scope):
-                    files += self._relative(_settled(extractor.scope(self._input(producer.label, (), ()))))
+                    files += self._relative(settled(extractor.scope(self._input(producer.label, (), ()))))
                 elif extractor.scope:
                     files += find_files(self.workdir, extractor.scope)
         return files
@@ -157,7 +152,7 @@ class Extraction:
         groups = []
         for extractor in extractors:
             with self._warning(f"Extractor {extractor.name!r} failed for {label!r}"):
-                facts = distinct(_settled(extractor.extract(self._input(label, files, changed))) or ())
+                facts = distinct(settled(extractor.extract(self._input(label, files, changed))) or ())
                 groups.append([self._cleaned(fact) for fact in facts])
         return distinct(*groups)
 
@@ -177,9 +172,11 @@ class Extraction:
             schema=options.schema or DEFAULT_SCHEMA,
         )
         with self._warning(f"The summary of {entry.label!r} failed"):
-            if text := summary_text(_settled(self.summarize(request)), options.max_chars):
+            if text := summary_text(settled(self.summarize(request)), options.max_chars):
                 return replace(
-                    entry, summary=self.mask(text), source="extracted" if entry.facts else "summarized"
+                    entry,
+                    summary=self.secrets.mask(text),
+                    source="extracted" if entry.facts else "summarized",
                 )
         return entry
 
@@ -212,27 +209,15 @@ class Extraction:
         """With its path relative to the work folder, and no secret."""
         if fact.path and os.path.isabs(fact.path):
             fact = replace(fact, path=self._relative([fact.path])[0])
-        if self.mask is _unmasked:
+        if not self.secrets.values:
             return fact
-        texts = {name: self.mask(text) for name, text in vars(fact).items() if isinstance(text, str)}
-        attrs = {self.mask(name): self.mask(text) for name, text in fact.attrs.items()}
-        return Fact(**texts, members=[*map(self.mask, fact.members)], attrs=attrs)
+        texts = {name: self.secrets.mask(text) for name, text in vars(fact).items() if isinstance(text, str)}
+        attrs = {self.secrets.mask(name): self.secrets.mask(text) for name, text in fact.attrs.items()}
+        return Fact(**texts, members=[*map(self.secrets.mask, fact.members)], attrs=attrs)
 
     @contextmanager
     def _warning(self, what: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self.warn(self.mask(f"{what}: {type(error).__name__}: {error}"))
-
-
-def _settled(result: Any) -> Any:
-    """The result of a callback that may be async, even if this thread is running an event loop."""
-    if not inspect.isawaitable(result):
-        return result
-
-    async def wait_for(awaitable: Awaitable[Any]) -> Any:
-        return await awaitable
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(contextvars.copy_context().run, asyncio.run, wait_for(result)).result()
+            self.warn(self.secrets.mask(f"{what}: {type(error).__name__}: {error}"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from prefect_agentcore.results._options import Settings
 from prefect_agentcore.storage import Bucket
 
 LEDGERS = f"{ROOT}ledgers/"
+_PARALLEL_READS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +28,6 @@ class Posting:
     wave: int = 0
     flow_run: str = ""
     attempt: str = ""
-    extractors: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,17 @@ class Ledger:
             body = self.bucket.read(key)
             return None if body is None else decode(Posting, body, key)
         return None
+
+    def postings(self, warn: Callable[[str], None]) -> dict[str, Posting]:
+        """All that can be read, by key."""
+        keys = sorted(self.keys(warn))
+        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+            found = zip(keys, pool.map(lambda key: self.read(key, warn), keys), strict=True)
+            return {key: posting for key, posting in found if posting}
+
+    def delete(self, key: str, warn: Callable[[str], None]) -> None:
+        with tolerating("clear", warn):
+            self.bucket.delete(key)
 
     def write(self, key: str, posting: Posting, warn: Callable[[str], None]) -> None:
         with tolerating("write to", warn):

@@ -45,8 +45,7 @@ class TaskLedger:
             for key in sorted(self.ledger.keys(warn)):
                 attempt, _, number = key.removeprefix(self.ledger.prefix).removesuffix(".json").partition(".")
                 if attempt != self._attempt:
-                    with tolerating("clear", warn):
-                        self.ledger.bucket.delete(key)
+                    self.ledger.delete(key, warn)
                 elif number.isdigit():
                     self._next_number = int(number) + 1
                     if posting := self.ledger.read(key, warn):
@@ -84,10 +83,6 @@ class TaskLedger:
 
     def everything(self) -> History:
         return self._everything
-
-    def extractors_of(self, entry_id: str) -> str:
-        posting = self._postings.get(entry_id)
-        return posting.extractors if posting else ""
 
     def _next_key(self) -> str:
         return self.ledger.key(f"{self._attempt}.{self._next_number:07d}")

@@ -1,1 +1,6 @@
-__all__: list[str] = []
+"""The run record: the only source of a run's progress."""
+
+from prefect_agentcore.runs._records import Question, RunStatus, Told
+from prefect_agentcore.runs._run import Run, StepReport, StepStatus
+
+__all__ = ["Question", "Run", "RunStatus", "StepReport", "StepStatus", "Told"]

@@ -1,0 +1,136 @@
+"""From the ways that people name a store to the store. Prefect is imported only for a block's slug."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+from uuid import UUID
+
+from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.results._ledger import Ledger
+from prefect_agentcore.runs import Run
+from prefect_agentcore.runs._catalog import find_run
+from prefect_agentcore.runs._journal import Folder
+from prefect_agentcore.runs._records import Manifest
+from prefect_agentcore.runs._run import Overview
+from prefect_agentcore.storage import Bucket
+from prefect_agentcore.storage._location import open_bucket
+
+if TYPE_CHECKING:
+    from prefect_agentcore.artifacts import ArtifactBox
+    from prefect_agentcore.artifacts._shelf import Shelf
+    from prefect_agentcore.blocks import ResultsLedger
+    from prefect_agentcore.blocks._stores import ArtifactStore
+
+Store: TypeAlias = "ArtifactStore | str | Path | None"
+
+STORE_VARIABLE = "PREFECT_INTEGRATIONS_AGENTCORE_STORE"
+_STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
+
+
+def open_run(id: str | UUID, store: Store = None) -> Run:
+    """Read a run's record.
+
+    Args:
+        id: The run's id, the start of it, the name of one of its Prefect flow runs, or `last`.
+        store: A store block, its slug, a folder, `s3://…` or `gs://…`. By default, the default store.
+
+    Raises:
+        RunNotFoundError: No run, or more than one, goes by `id`.
+        RecordError: The record is corrupt, or in a newer format.
+    """
+    store = loaded(store)
+    return read_run(find_run(resolve_bucket(store), str(id)), store)
+
+
+def read_run(folder: Folder, store: Store) -> Run:
+    overview = Overview.load(folder)
+    return Run(overview, folder.trails(), folder.answers(), partial(box_of, overview.manifest, store))
+
+
+def box_of(manifest: Manifest, store: Store) -> ArtifactBox:
+    shelf = resolve_shelf(manifest.artifacts or store)
+    return shelf.scope(tenant=manifest.tenant, principal=manifest.principal, conversation=manifest.id)
+
+
+def loaded(store: Store) -> ArtifactStore | str | Path:
+    """A block, a folder or a URL: the default is filled in, and a slug is loaded."""
+    if store is None:
+        home = os.environ.get("PREFECT_HOME") or "~/.prefect"
+        store = os.environ.get(STORE_VARIABLE, "").strip() or Path(home, "agentcore").expanduser()
+    if isinstance(store, str) and _STORE_SLUG.fullmatch(store):
+        block: ArtifactStore = load_block(store)
+        return block
+    if not isinstance(store, str | Path) and not hasattr(store, "_open_bucket"):
+        raise InvalidInputError(
+            f"A store is a store block, its slug, a folder or a URL, not {type(store).__name__}."
+        )
+    return store
+
+
+def resolve_bucket(store: Store) -> Bucket:
+    store = loaded(store)
+    return open_bucket(store) if isinstance(store, str | Path) else store._open_bucket()
+
+
+def resolve_shelf(store: Store) -> Shelf:
+    from prefect_agentcore.artifacts._shelf import Shelf
+
+    store = loaded(store)
+    return Shelf(open_bucket(store)) if isinstance(store, str | Path) else store._open_shelf()
+
+
+def resolve_ledger(results: ResultsLedger | Store, store: Store, run_id: str) -> tuple[Ledger, str]:
+    """A run's ledger and its location, from a `ResultsLedger`, a store or a slug. `store` is the default."""
+    from prefect_agentcore.blocks import ResultsLedger
+
+    if isinstance(results, str) and results.startswith(f"{ResultsLedger.get_block_type_slug()}/"):
+        results = load_block(results)
+    block = results if isinstance(results, ResultsLedger) else ResultsLedger()
+    place = loaded((results.store if isinstance(results, ResultsLedger) else results) or store)
+    ledger = Ledger(
+        bucket=resolve_bucket(place), run_id=run_id, name=block.ledger_name, settings=block._settings()
+    )
+    return ledger, location_of(place)
+
+
+def location_of(store: Store) -> str:
+    """A name for the store that another process can use. It holds no credentials."""
+    store = loaded(store)
+    if isinstance(store, str | Path):
+        return str(store) if "://" in str(store) else str(Path(store).expanduser().absolute())
+    if slug := slug_of(store):
+        return slug
+    fields = store.model_dump(include={"basepath", "bucket", "prefix"})
+    if "basepath" in fields:
+        return location_of(Path(fields["basepath"]))
+    scheme = "s3" if store.get_block_type_slug().startswith("s3") else "gs"
+    return f"{scheme}://{fields['bucket']}/{fields['prefix'] or ''}"
+
+
+def slug_of(block: Any) -> str | None:
+    """The slug of a block that has been saved."""
+    from prefect.blocks.core import BlockNotSavedError
+
+    try:
+        return str(block.get_block_placeholder()).removeprefix("prefect.blocks.").replace(".", "/", 1)
+    except BlockNotSavedError:
+        return None
+
+
+def load_block(slug: str) -> Any:
+    from httpx import HTTPError
+    from prefect.blocks.core import Block
+
+    import prefect_agentcore.blocks  # noqa: F401  (so that Prefect knows our block types)
+
+    try:
+        return Block.load(slug, _sync=True)  # type: ignore[call-arg]
+    except (ValueError, HTTPError) as error:
+        problem = (
+            "the Prefect server did not answer" if isinstance(error, HTTPError) else "there is no such block"
+        )
+        raise InvalidInputError(f"Cannot load {slug!r}: {problem}. `prefect block ls` lists them.") from error

@@ -1,0 +1,195 @@
+"""The commands that run steps."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+from uuid import UUID
+
+from cyclopts import Parameter
+from httpx import HTTPError
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound
+
+from prefect_agentcore import pipelines
+from prefect_agentcore._locations import Store, loaded, location_of, open_run, resolve_bucket
+from prefect_agentcore.cli._assignments import split_assignments, typed_value
+from prefect_agentcore.cli._inspect import print_run
+from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
+from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
+from prefect_agentcore.cli._output import note, print_json, print_table
+from prefect_agentcore.errors import AgentcoreError, RunRefusedError, RunStopped, RunWaiting, StepFailedError
+from prefect_agentcore.pipelines._resuming import plan_rerun
+from prefect_agentcore.runs import Run, RunStatus
+from prefect_agentcore.runs._answers import match_answers
+from prefect_agentcore.runs._journal import Folder
+
+Entrypoint = Annotated[
+    str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
+]
+Params = Annotated[
+    Sequence[str],
+    Parameter(
+        negative=(), json_list=False, help="A flow parameter as `NAME=VALUE` or `NAME=@FILE`. Repeatable."
+    ),
+]
+Force = Annotated[bool, Parameter(negative=(), help="Run non-idempotent steps again.")]
+
+_SUSPENSION_SECONDS = 10
+
+
+def resume(
+    run: RunArgument,
+    /,
+    *,
+    force: Force = False,
+    entrypoint: Entrypoint = None,
+    param: Params = (),
+    json: JsonFlag = False,
+    store: StoreOption = None,
+) -> None:
+    """Continue an unfinished run: restore the steps that still hold, and run the rest."""
+    source, place = _open(run, store)
+    if source.status == RunStatus.DONE:
+        note("The run is done already. `rerun` makes a new one from it.")
+        print_run(source, json=json)
+        return
+    flow, parameters = _load(source, entrypoint, param)
+    _report(
+        lambda: pipelines.resume(flow, source.id, force=force, parameters=parameters, store=place), json=json
+    )
+
+
+def answer(
+    run: RunArgument,
+    id: str,
+    value: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    entrypoint: Entrypoint = None,
+    param: Params = (),
+    json: JsonFlag = False,
+    store: StoreOption = None,
+) -> None:
+    """Answer a run's question, and continue the run.
+
+    Args:
+        id: The question's id, or `STEP:ID` where several steps ask under one id.
+        value: `yes` or `no`, one of the options, or text.
+    """
+    source, place = _open(run, store)
+    Folder(resolve_bucket(place), source.id).store_answers(match_answers(source.questions, {id: value}))
+    note("The answer is stored.")
+    if source.status == RunStatus.RUNNING:
+        note("Other steps are still running. When they have finished, continue with `resume`.")
+    elif _wake_deployed(source):
+        note("The run's deployment will continue it.")
+    else:
+        return resume(source.id, entrypoint=entrypoint, param=param, json=json, store=store)
+    return print_run(open_run(source.id, place), json=json)
+
+
+def rerun(
+    run: RunArgument,
+    /,
+    *,
+    from_step: Annotated[str, Parameter(name="--from", help="The step to repeat, with all that follows it.")],
+    values: Annotated[
+        Sequence[str],
+        Parameter(
+            name="--set",
+            negative=(),
+            json_list=False,
+            help="State as `KEY=VALUE` or `KEY=@FILE`. Repeatable.",
+        ),
+    ] = (),
+    dry_run: Annotated[bool, Parameter(negative=(), help="Only list what would run, and why.")] = False,
+    force: Force = False,
+    entrypoint: Entrypoint = None,
+    param: Params = (),
+    json: JsonFlag = False,
+    store: StoreOption = None,
+) -> None:
+    """Make a new run that repeats one step and its descendants, and reuses the rest."""
+    source, place = _open(run, store)
+    state = {key: _state_value(source, key, text) for key, text in split_assignments(values, "--set").items()}
+    flow, parameters = _load(source, entrypoint, param)
+    options: dict[str, Any] = {
+        "from_step": from_step,
+        "state": state,
+        "parameters": parameters,
+        "store": place,
+    }
+    if not dry_run:
+        _report(lambda: pipelines.rerun(flow, source.id, force=force, **options), json=json)
+        return
+    reasons = plan_rerun(flow, source.id, **options)
+    if json:
+        print_json([{"step": step, "runs": why is not None, "reason": why} for step, why in reasons.items()])
+    else:
+        print_table(
+            ["STEP", "WOULD", "WHY"],
+            ((s, "run" if why else "reuse", why or "") for s, why in reasons.items()),
+        )
+
+
+def _open(run: str, store: str | None) -> tuple[Run, Store]:
+    place = loaded(store)
+    # Loading the pipeline changes the current folder, which a relative path must survive.
+    place = location_of(place) if isinstance(place, str) else place
+    return open_run(run, place), place
+
+
+def _load(source: Run, entrypoint: str | None, params: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+    texts = split_assignments(params, "--param")
+    with redirect_stdout(sys.stderr):
+        flow = load_pipeline(source._overview.turn.claim, entrypoint)
+    return flow, typed_parameters(flow, texts)
+
+
+def _state_value(source: Run, key: str, text: str) -> Any:
+    if key not in source.state:
+        note(f"The run's state has no key {key!r}, so this adds one.")
+    was_text = isinstance(source.state.get(key), str) and not text.startswith('"')
+    return text if was_text else typed_value(key, text)
+
+
+def _report(execute: Callable[[], Run], *, json: bool) -> None:
+    try:
+        with redirect_stdout(sys.stderr):  # What steps print is no part of our result.
+            run = execute()
+    except (RunWaiting, RunStopped) as unfinished:
+        print_run(unfinished.run, json=json)
+        raise
+    except AgentcoreError:
+        raise
+    except Exception as error:
+        # Prefect has logged the traceback by now.
+        lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
+        raise StepFailedError("\n".join(lines)) from error
+    print_run(run, json=json)
+
+
+def _wake_deployed(run: Run) -> bool:
+    """Resume the run's flow run, if it is a deployment's and is suspended."""
+    claim = run._overview.turn.claim
+    if not (claim.deployed and run.status == RunStatus.WAITING):
+        return False
+    flow_run_id = UUID(claim.flow_run_id)
+    deadline = time.monotonic() + _SUSPENSION_SECONDS
+    try:
+        with get_client(sync_client=True) as client:
+            # The record says waiting a moment before Prefect says Suspended.
+            while (state := client.read_flow_run(flow_run_id).state) and state.is_running():
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.5)
+            if state and state.is_paused():
+                client.resume_flow_run(flow_run_id, run_input={})
+            return state is not None and not state.is_final()
+    except (ObjectNotFound, HTTPError) as error:
+        raise RunRefusedError(
+            f"Flow run {claim.flow_run_name!r} cannot be reached in Prefect ({type(error).__name__}). "
+            "Set PREFECT_API_URL to its server and resume it there, or run it here with `resume`."
+        ) from error

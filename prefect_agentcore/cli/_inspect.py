@@ -1,0 +1,101 @@
+"""The commands that read runs."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from prefect_agentcore._locations import open_run, resolve_bucket
+from prefect_agentcore._text import one_line
+from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
+from prefect_agentcore.cli._output import note, print_json, print_table, print_text
+from prefect_agentcore.errors import RecordError
+from prefect_agentcore.runs import Run
+from prefect_agentcore.runs._answers import describe_questions
+from prefect_agentcore.runs._catalog import run_ids
+from prefect_agentcore.runs._journal import Folder
+from prefect_agentcore.runs._run import Overview
+
+
+def runs(
+    *,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 20,
+    json: JsonFlag = False,
+    store: StoreOption = None,
+) -> None:
+    """List runs, newest first.
+
+    Args:
+        limit: The most runs to list.
+    """
+    bucket = resolve_bucket(store)
+    ids = run_ids(bucket)
+    rows = []
+    for run_id in ids[:limit]:
+        try:
+            rows.append(summary(Overview.load(Folder(bucket, run_id))))
+        except RecordError as error:
+            note(str(error))
+    if json:
+        print_json(rows)
+    elif rows:
+        columns = ("id", "name", "pipeline", "status", "created")
+        print_table([name.upper() for name in columns], ([row[name] for name in columns] for row in rows))
+    if not ids:
+        note("This store holds no runs. --store names another.")
+    elif len(ids) > limit:
+        note(f"And {len(ids) - limit} older. --limit lists more.")
+
+
+def show(run: RunArgument, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
+    """Show a run and its steps."""
+    print_run(open_run(run, store), json=json)
+
+
+def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
+    """Show what a step was told of earlier steps.
+
+    Args:
+        step: Its label, as `show` gives it.
+    """
+    view = open_run(run, store).told(step)
+    if json:
+        print_json({"step": step, **asdict(view)})
+    elif view.prompt:
+        print_text(view.prompt)
+    else:
+        note(f"Step {step!r} was told nothing.")
+
+
+def print_run(run: Run, *, json: bool) -> None:
+    if json:
+        steps = [{"label": label, **asdict(step)} for label, step in run.steps.items()]
+        print_json({**summary(run._overview), "steps": steps, "questions": [*map(asdict, run.questions)]})
+        return
+    print_text(one_line(f"{run.name} ({run.pipeline}): {run.status}"))
+    print_text(f"Run {run.id}, started {run.created:%Y-%m-%d %H:%M:%S} UTC")
+    if rerun := run._overview.manifest.rerun:
+        print_text(one_line(f"A rerun of {rerun.of} from {rerun.from_step}"))
+    if run.reason:
+        print_text(one_line(run.reason))
+    print_text("")
+    rows = (
+        (label, step.status, f"{step.seconds:.1f}" if step.seconds else "", step.reason or "")
+        for label, step in run.steps.items()
+    )
+    print_table(["STEP", "STATUS", "SECONDS", "NOTE"], rows)
+    if run.questions:
+        print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
+
+
+def summary(overview: Overview) -> dict[str, Any]:
+    manifest = overview.manifest
+    return {
+        "id": manifest.id,
+        "name": manifest.name,
+        "pipeline": manifest.pipeline,
+        "status": overview.status,
+        "reason": overview.reason,
+        "created": overview.created.isoformat(timespec="seconds"),
+        "rerun_of": manifest.rerun.of if manifest.rerun else None,
+    }

@@ -1,0 +1,55 @@
+"""The command that deletes old runs."""
+
+import re
+import time
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from prefect_agentcore._locations import box_of, loaded, resolve_bucket
+from prefect_agentcore.cli._inspect import summary
+from prefect_agentcore.cli._options import JsonFlag, StoreOption
+from prefect_agentcore.cli._output import note, print_json, print_table
+from prefect_agentcore.results._ledger import Ledger
+from prefect_agentcore.runs._pruning import delete_offers, delete_run, old_runs
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _seconds(age: str) -> float:
+    if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhdw])\s*", age)):
+        raise ValueError("Give a number and one of the units s, m, h, d and w, as in 30d.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def prune(
+    *,
+    older_than: Annotated[str, Parameter(validator=lambda _, age: _seconds(age))],
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    json: JsonFlag = False,
+    store: StoreOption = None,
+) -> None:
+    """Delete old runs, with their ledgers and artifacts. Running and waiting runs are kept.
+
+    Args:
+        older_than: How long a run must have been idle, as in `30d` or `12h`.
+        dry_run: Only list what would be deleted.
+    """
+    place = loaded(store)
+    bucket = resolve_bucket(place)
+    old = list(old_runs(bucket, time.time() - _seconds(older_than), note))
+    if not dry_run:
+        delete_offers(bucket, {run.folder.run_id for run in old})
+        for run in old:
+            if manifest := run.overview and run.overview.manifest:
+                ledgers = resolve_bucket(manifest.ledger) if manifest.ledger else bucket
+                ledger = Ledger(bucket=ledgers, run_id=manifest.id, name=manifest.ledger_name)
+                delete_run(run, box_of(manifest, place), ledger)
+            else:
+                delete_run(run, None, None)
+    rows = [summary(run.overview) for run in old if run.overview]
+    if json:
+        print_json(rows)
+    elif rows:
+        print_table(["ID", "NAME", "CREATED"], ((row["id"], row["name"], row["created"]) for row in rows))
+    note(f"{'Would delete' if dry_run else 'Deleted'} {len(rows)} run(s).")

@@ -1,0 +1,108 @@
+"""What a rerun takes over from its source: every record that is not downstream of the chosen step."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prefect_agentcore.errors import RunNotFoundError
+from prefect_agentcore.pipelines._definition import Definition
+from prefect_agentcore.pipelines._json_values import to_json
+from prefect_agentcore.pipelines._reuse import copy_artifacts
+from prefect_agentcore.pipelines._setup import Setup
+from prefect_agentcore.runs._identity import StepId, is_bookkeeping, label_of, path_of
+from prefect_agentcore.runs._journal import Trail, execution_name
+from prefect_agentcore.runs._log import standing_records
+from prefect_agentcore.runs._records import Manifest, Rerun, StepRecord
+
+
+@dataclass(frozen=True)
+class Carried:
+    source: Manifest
+    rerun: Rerun
+    trails: dict[StepId, Trail]
+    top_step: str
+    """The step of the outermost pipeline that is, or holds, the chosen one."""
+
+    @classmethod
+    def of(
+        cls,
+        source: Manifest,
+        trails: Mapping[StepId, Trail],
+        definition: Definition,
+        from_step: str,
+        values: Mapping[str, Any],
+    ) -> Carried:
+        top_step = _top_step(from_step, trails, definition)
+        others = [trail for id_, trail in trails.items() if not _lies_in(id_, from_step)]
+        kept = {record.step: record for record in standing_records(others) if record.complete}
+        numbers = itertools.count(1)
+        carried: dict[StepId, Trail] = {}
+        for id_, trail in trails.items():
+            for executed in reversed(trail.newest_first()):
+                execution = execution_name(0, next(numbers))
+                for record in _traces_of(executed.get("started"), executed.get("finished"), kept.get(id_)):
+                    carried.setdefault(id_, Trail()).add(execution, replace(record, turn=0))
+        return cls(source, _rerun(source, kept, definition, from_step, top_step, values), carried, top_step)
+
+    def store(self, setup: Setup) -> None:
+        for trail in self.trails.values():
+            for execution, records in trail.executions.items():
+                for record in records.values():
+                    copy_artifacts(setup, self.source.id, record.tickets)
+                    setup.journal.record(execution, record)
+
+
+def _traces_of(
+    started: StepRecord | None, finished: StepRecord | None, kept: StepRecord | None
+) -> list[StepRecord]:
+    """Of work that is not kept, the new run must still know which effects it had and which files it edited."""
+    if finished is not None and finished is kept:
+        return [*filter(None, [started]), finished]
+    acted = [started] if started and not (finished and finished.status == "waiting") else []
+    if (record := finished or started) is None or not (acted or record.touched):
+        return []
+    return [*acted, StepRecord(step=record.step, status="void", order=record.order, touched=record.touched)]
+
+
+def _lies_in(id_: StepId, name: str) -> bool:
+    return any(name in (label_of(id_[:depth]), path_of(id_[:depth])) for depth in range(1, len(id_) + 1))
+
+
+def _top_step(name: str, trails: Mapping[StepId, Trail], definition: Definition) -> str:
+    tops = {label_of(id_): id_[0].name for id_ in trails if not is_bookkeeping(id_)}
+    for path, pipeline in definition.walk():
+        tops |= {path + step.name: (path + step.name).partition("/")[0] for step in pipeline.steps}
+    declared = {step.name for step in definition.steps}
+    if tops.get(name) not in declared:
+        near = difflib.get_close_matches(name, tops, n=3) or sorted(declared)[:10]
+        raise RunNotFoundError(f"The pipeline has no step {name!r}. Try: {', '.join(near)}.")
+    return tops[name]
+
+
+def _rerun(
+    source: Manifest,
+    kept: Mapping[StepId, StepRecord],
+    definition: Definition,
+    from_step: str,
+    top_step: str,
+    values: Mapping[str, Any],
+) -> Rerun:
+    ancestors = definition.ancestors(top_step)
+    earlier = source.rerun or Rerun(of="", from_step="")
+    # A value that was set for a later step would hide what the steps before it now make.
+    patches = {
+        name: set_ for name, set_ in earlier.patches.items() if top_step not in definition.ancestors(name)
+    }
+    upstream = (record for id_, record in kept.items() if len(id_) == 1 and id_[0].name in ancestors)
+    overwritten = {write.key for record in upstream for write in record.writes} | {*patches.get(top_step, ())}
+    initial = dict(earlier.initial)
+    for key, value in values.items():
+        if key in overwritten:
+            patches[top_step] = {**patches.get(top_step, {}), key: to_json(value, key)}
+        else:
+            initial[key] = to_json(value, key)
+    return Rerun(of=source.id, from_step=from_step, initial=initial, patches=patches)

@@ -1,0 +1,142 @@
+"""A fingerprint of a step's code, which notices edits but not comments, layout or the module's name.
+
+It covers the function's source, the top-level definitions of its own file that it uses, directly or
+not, and the immutable values that it closes over. It is taken at import, so it describes what runs.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import inspect
+import linecache
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import PurePath
+from types import CodeType
+
+from prefect_agentcore._documents import digest
+
+_MAX_DEPTH = 8
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def fingerprint(*things: object) -> str:
+    return digest([_describe(thing, 0) for thing in things])
+
+
+def _describe(thing: object, depth: int) -> object:
+    """What identifies a callable or an immutable value. Anything that may change as it runs gives None."""
+    if isinstance(thing, str | bytes | int | float | PurePath | enum.Enum):
+        return repr(thing)
+    if depth > _MAX_DEPTH:
+        return None
+    deeper = functools.partial(_describe, depth=depth + 1)
+    if isinstance(thing, tuple):
+        return [*map(deeper, thing)]
+    if isinstance(thing, functools.partial):
+        return [deeper(thing.func), deeper(thing.args), deeper(tuple(thing.keywords.items()))]
+    if inspect.ismethod(thing):
+        return [deeper(thing.__func__), deeper(_attributes(thing.__self__))]
+    if inspect.isfunction(thing):
+        defaults = (thing.__defaults__, tuple((thing.__kwdefaults__ or {}).items()))
+        return [_source_digest(thing.__code__), deeper(defaults), deeper(_closure(thing))]
+    if depth == 0 and callable(thing):
+        return [deeper(type(thing).__call__), deeper(_attributes(thing))]
+    return None
+
+
+def _attributes(owner: object) -> tuple[object, ...]:
+    return tuple(getattr(owner, "__dict__", {}).items())
+
+
+def _closure(function: object) -> tuple[object, ...]:
+    values = []
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # A name that is not bound yet.
+            values.append(cell.cell_contents)
+    return tuple(value for value in values if value is not function)
+
+
+def _source_digest(code: CodeType) -> str:
+    linecache.checkcache(code.co_filename)
+    source = _parsed("".join(linecache.getlines(code.co_filename)))
+    return source.digest_at(code.co_firstlineno) or digest(_compiled(code))
+
+
+def _compiled(code: CodeType) -> object:
+    """For code without a source file, as in a REPL."""
+    constants = [
+        _compiled(value) if isinstance(value, CodeType) else _describe(value, 1) for value in code.co_consts
+    ]
+    return [code.co_code.hex(), code.co_names, constants]
+
+
+class _Source:
+    """One file's functions by their first line, and its top-level statements by the names that they bind."""
+
+    def __init__(self, module: ast.Module) -> None:
+        self._functions: defaultdict[int, list[_Function]] = defaultdict(list)
+        self._bindings: defaultdict[str, list[ast.stmt]] = defaultdict(list)
+        self._digests: dict[int, str] = {}
+        for node in ast.walk(module):
+            if isinstance(node, _Definition) and ast.get_docstring(node) is not None:
+                node.body = node.body[1:] or [ast.Pass()]
+            if isinstance(node, _Function):
+                first = next(iter(getattr(node, "decorator_list", ())), node)
+                self._functions[first.lineno].append(node)
+        for statement in module.body:
+            for name in _bound_by(statement):
+                self._bindings[name].append(statement)
+
+    def digest_at(self, line: int) -> str | None:
+        if line not in self._digests and line in self._functions:
+            # Decorators are left out: more retries do not make a step's work stale.
+            parts: list[ast.AST] = []
+            used: set[str] = set()
+            for function in self._functions[line]:
+                body = function.body if isinstance(function.body, list) else [function.body]
+                parts += [function.args, *body]
+                used |= _free_names([function.args, *body])
+            self._digests[line] = digest([*map(ast.unparse, parts)], self._definitions(used))
+        return self._digests.get(line)
+
+    def _definitions(self, names: set[str]) -> list[str]:
+        pending = list(names)
+        texts = set()
+        while pending:
+            for statement in self._bindings.get(pending.pop(), ()):
+                texts.add(ast.unparse(statement))
+                new = _free_names([statement]) - names
+                names |= new
+                pending += new
+        return sorted(texts)
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(text: str) -> _Source:
+    try:
+        return _Source(ast.parse(text))
+    except (SyntaxError, ValueError):
+        return _Source(ast.parse(""))
+
+
+def _bound_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, _Definition):
+        return {statement.name}
+    if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        return {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
+    return set()
+
+
+def _free_names(roots: list[ast.AST]) -> set[str]:
+    loaded, local = set(), set()
+    for node in (node for root in roots for node in ast.walk(root)):
+        if isinstance(node, ast.Name):
+            (loaded if isinstance(node.ctx, ast.Load) else local).add(node.id)
+        elif isinstance(node, ast.arg):
+            local.add(node.arg)
+    return loaded - local

@@ -1,0 +1,119 @@
+"""What a step's body is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.runs import Question
+
+if TYPE_CHECKING:
+    from prefect_agentcore.artifacts import ArtifactBox
+    from prefect_agentcore.pipelines._job import Attempt
+    from prefect_agentcore.pipelines._state import State
+    from prefect_agentcore.results import ResultsView
+
+MAX_OPTIONS = 100
+MAX_PROMPT_CHARS = 100_000
+
+
+class Unanswered(BaseException):
+    """Ends an attempt that must wait. It is no `Exception`, so that a body's own handlers let it pass."""
+
+
+class StepContext:
+    """One attempt of one step."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._setup = attempt.job.setup
+
+    @property
+    def state(self) -> State:
+        """What this step's ancestors wrote. Its own writes are committed when it returns."""
+        return self._attempt.state
+
+    @property
+    def results(self) -> ResultsView:
+        """What earlier steps produced."""
+        return self._attempt.view
+
+    @property
+    def artifacts(self) -> ArtifactBox:
+        """The run's box, for data that is too large for the state."""
+        return self._setup.box(on_put=self._attempt.tickets.append)
+
+    @property
+    def deps(self) -> Any:
+        """What the pipeline's `deps` factory made in this process."""
+        return self._setup.deps.get()
+
+    @property
+    def workdir(self) -> Path:
+        """The work folder. The process's current folder may be another."""
+        return self._setup.workdir
+
+    @property
+    def run_id(self) -> str:
+        """The same after a retry or a resume."""
+        return self._setup.manifest.id
+
+    @property
+    def item(self) -> Any:
+        """With `for_each`, the item that this execution is for. Otherwise None."""
+        return self._attempt.job.slot.item
+
+    @property
+    def round(self) -> int | None:
+        """The round of the innermost loop around this step, from 1. Outside a loop, None."""
+        return next((part.round for part in reversed(self._attempt.job.slot.id) if part.round), None)
+
+    @overload
+    def ask(self, id: str, prompt: str, *, kind: Literal["confirm"] = "confirm") -> bool: ...
+    @overload
+    def ask(
+        self, id: str, prompt: str, *, kind: Literal["choice", "text"], options: Sequence[str] = ()
+    ) -> str: ...
+    def ask(
+        self,
+        id: str,
+        prompt: str,
+        *,
+        kind: Literal["confirm", "choice", "text"] = "confirm",
+        options: Sequence[str] = (),
+    ) -> bool | str:
+        """A person's answer. If there is none yet the step ends here, and runs again once there is.
+
+        So ask before acting, and `checkpoint()` what was costly. An answer holds for this step and
+        these exact words: a different prompt is asked anew.
+        """
+        if not (
+            isinstance(id, str) and id.strip() and isinstance(prompt, str) and len(prompt) <= MAX_PROMPT_CHARS
+        ):
+            raise InvalidInputError(
+                f"ask() takes an id, and a prompt of at most {MAX_PROMPT_CHARS:,} characters."
+            )
+        if kind not in ("confirm", "choice", "text"):
+            raise InvalidInputError(f"Question {id!r}: kind must be confirm, choice or text, not {kind!r}.")
+        listed = not isinstance(options, str) and all(isinstance(option, str) for option in options)
+        if not listed or len(options) > MAX_OPTIONS or (kind == "choice") != bool(options):
+            raise InvalidInputError(
+                f"Question {id!r}: kind='choice' goes with a list of 1 to {MAX_OPTIONS} strings."
+            )
+        mask = self._setup.secrets.mask
+        label = self._attempt.job.slot.label
+        question = Question(
+            step=label, id=id, prompt=mask(prompt), kind=kind, options=tuple(map(mask, options))
+        )
+        if (answer := self._attempt.answer(question)) is None:
+            raise Unanswered
+        return answer
+
+    def checkpoint(self) -> None:
+        """Store the writes so far. A later attempt, in this process or after a resume, starts from them."""
+        self._attempt.checkpoint()
+
+    def __repr__(self) -> str:
+        return f"<StepContext of {self._attempt.job.slot.label!r}>"

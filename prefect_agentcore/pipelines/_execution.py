@@ -1,0 +1,197 @@
+"""One turn of a run, from the flow's body: claim the run, schedule its steps, and record how it ended."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.states import Cancelled
+
+from prefect_agentcore.errors import AgentcoreError, InvalidInputError, RunStopped, RunWaiting
+from prefect_agentcore.pipelines._executor import Executor
+from prefect_agentcore.pipelines._forms import submitted, suspend_for
+from prefect_agentcore.pipelines._inputs import Initial
+from prefect_agentcore.pipelines._job import describe
+from prefect_agentcore.pipelines._opening import Opening, requested
+from prefect_agentcore.pipelines._points import Halt, Outcome
+from prefect_agentcore.pipelines._progress import Progress
+from prefect_agentcore.pipelines._scheduler import Scheduler
+from prefect_agentcore.pipelines._settling import settle
+from prefect_agentcore.pipelines._setup import Setup
+from prefect_agentcore.runs import Run, RunStatus
+from prefect_agentcore.runs._answers import describe_questions
+from prefect_agentcore.runs._catalog import mark
+from prefect_agentcore.runs._journal import Journal, Turn, turn_name
+from prefect_agentcore.runs._lease import owning, refuse_if_alive
+from prefect_agentcore.runs._records import Ending
+from prefect_agentcore.runs._run import Overview
+from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.ui._publish import flush
+from prefect_agentcore.ui._results import publish_run
+
+
+class Execution:
+    def __init__(self, call_function: Callable[[], object]) -> None:
+        context = FlowRunContext.get()
+        if context is None or context.flow is None or context.flow_run is None:
+            raise InvalidInputError("A pipeline runs only as a flow. Call it, and not its .fn.")
+        request = requested.get()
+        mine = request if request and request.function is context.flow.fn else None
+        self._open = partial(Opening, context.flow, context.flow_run, context.parameters or {}, mine)
+        self._runner = context.task_runner
+        self._call_function = call_function
+        self._started = time.monotonic()
+        self._stop_reason: str | None = None
+        self._interruption: BaseException | None = None
+
+    async def run_async(self) -> Run | State[object]:
+        work = asyncio.ensure_future(asyncio.to_thread(self.run))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            self._stop("It was cancelled.")
+            with suppress(Exception):
+                await work
+            raise
+
+    def run(self) -> Run | State[object]:
+        opening = self._open()
+        folder, claim = opening.folder, opening.claim
+        # A function that refuses its parameters must leave no run behind.
+        initial = None if opening.manifest or opening.carried else opening.initial(self._call_function, {})
+        last = folder.last_turn()
+        if last and last.number != opening.request.dead_turn:
+            refuse_if_alive(folder, last, claim.flow_run_id)
+        with owning(folder, claim, last) as journal:
+            try:
+                run, outcome = self._take_turn(opening, journal, last, initial)
+            except Exception as error:
+                reason = opening.secrets.mask(f"{type(error).__name__}: {error}")
+                with suppress(AgentcoreError):
+                    _end(journal, Ending(status=RunStatus.FAILED, at=time.time(), reason=reason))
+                raise
+        flush()
+        return self._result(run, outcome, journal.turn, deployed=claim.deployed)
+
+    def _take_turn(
+        self, opening: Opening, journal: Journal, last: Turn | None, initial: Initial | None
+    ) -> tuple[Run, Outcome]:
+        folder, claim = opening.folder, opening.claim
+        if last:
+            _take_over_from(last, opening)
+        trails = opening.carried.trails if opening.carried else folder.trails() if last else {}
+        initial = initial or opening.initial(self._call_function, trails)
+        setup = opening.setup(journal, initial, folder.answers() if last else {})
+        if opening.carried:
+            opening.carried.store(setup)
+        mark(folder, claim)
+        if opening.manifest is None:
+            journal.write("run.json", setup.manifest)
+        progress = Progress(setup, trails)
+        # Prefect may retry the flow, and a person forced only this attempt.
+        force, opening.request.force = opening.request.force, False
+        must_stop = partial(self._must_stop, opening.definition.max_seconds)
+        executor = Executor(setup, progress, self._runner, force=force, must_stop=must_stop)
+        outcome = self._schedule(Scheduler(setup, progress, executor), initial)
+
+        ending = self._ending(outcome, setup)
+        run = Run(
+            Overview(setup.manifest, Turn(journal.turn, claim, ending)), trails, setup.answers, setup.box
+        )
+        try:
+            _end(journal, replace(ending, questions=run.questions))
+        except AgentcoreError:
+            if ending.status != RunStatus.FAILED:  # Otherwise the step's error says more.
+                raise
+        publish_run(run)
+        return run, outcome
+
+    def _schedule(self, scheduler: Scheduler, initial: Initial) -> Outcome:
+        """Schedule in another thread, so that a signal lands here and never halfway through a commit."""
+        context = contextvars.copy_context()
+        context.run(requested.set, None)
+        thread = ThreadPoolExecutor(1, thread_name_prefix="agentcore-scheduler")
+        work = thread.submit(context.run, asyncio.run, scheduler.run(initial))
+        thread.shutdown(wait=False)
+        try:
+            while not work.done():
+                wait(
+                    [work], timeout=0.5
+                )  # A time-out that Prefect raises in this thread cannot end a longer wait.
+        except BaseException as interruption:
+            self._interruption = interruption
+            self._stop(
+                "It was interrupted." if isinstance(interruption, KeyboardInterrupt) else "It was cancelled."
+            )
+        return work.result()
+
+    def _stop(self, reason: str) -> None:
+        self._stop_reason = reason
+        warn("Stopping once the running steps have finished and are recorded.")
+
+    def _must_stop(self, max_seconds: float | None) -> bool:
+        if self._stop_reason is None and max_seconds and time.monotonic() - self._started > max_seconds:
+            self._stop_reason = f"It used up its max_seconds of {max_seconds:g}."
+        return self._stop_reason is not None
+
+    def _ending(self, outcome: Outcome, setup: Setup) -> Ending:
+        status, reason = RunStatus.DONE, None
+        if isinstance(outcome, Halt):
+            failure = next((f for f in outcome.failures if isinstance(f.error, Exception)), None)
+            if failure:
+                status, reason = (
+                    RunStatus.FAILED,
+                    f"Step {failure.label!r} failed. {describe(failure.error, setup)}",
+                )
+            elif outcome.stopped or outcome.failures:
+                status, reason = RunStatus.STOPPED, self._stop_reason or "Prefect suspended it."
+            else:
+                status = RunStatus.WAITING
+        return Ending(status=status, at=time.time(), reason=reason)
+
+    def _result(self, run: Run, outcome: Outcome, turn: int, *, deployed: bool) -> Run | State[object]:
+        """Prefect retries only a Failed run, so the states of an unfinished one are of the type Cancelled."""
+        if self._interruption and not isinstance(self._interruption, KeyboardInterrupt):
+            raise self._interruption  # Prefect's own signal: it sets the state.
+        if not isinstance(outcome, Halt):
+            return run
+        advice = f"Continue with: prefect-agentcore resume {run.id}"
+        if outcome.failures:
+            first = outcome.failures[0]
+            first.error.add_note(f"Run {run.name!r} failed at step {first.label!r}. {advice}")
+            raise first.error
+        if run.status == RunStatus.STOPPED:
+            stopped = RunStopped(f"Run {run.name!r} has stopped. {run.reason}\n{advice}", run=run)
+            return Cancelled(name="Stopped", message=run.reason, data=stopped)
+        if deployed:
+            suspend_for(run.questions, turn)
+        return Cancelled(name="Waiting", message="It needs an answer.", data=_waiting(run))
+
+
+def _take_over_from(last: Turn, opening: Opening) -> None:
+    claim, ending = opening.claim, last.ending
+    if last.claim.deployed and ending and ending.questions:
+        answers = submitted(ending.questions, last.number, last.claim.flow_run_id)
+        opening.folder.store_answers(answers)
+    if ending is None or last.claim.flow_run_id != claim.flow_run_id:
+        settle(last.claim.flow_run_id, claim.flow_run_id, claim.flow_run_name)
+
+
+def _end(journal: Journal, ending: Ending) -> None:
+    journal.write(turn_name(journal.turn, "ending"), ending)
+
+
+def _waiting(run: Run) -> RunWaiting:
+    return RunWaiting(
+        f"Run {run.name!r} is waiting for:\n{describe_questions(run.questions)}\n"
+        f"Answer with: prefect-agentcore answer {run.id} ID VALUE",
+        run=run,
+    )

@@ -1,0 +1,73 @@
+"""Commit 0 of a run or a nested pipeline: the initial state, and the seeds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prefect_agentcore._documents import digest
+from prefect_agentcore._secrets import Secrets
+from prefect_agentcore.pipelines._definition import Definition, seed_recipe
+from prefect_agentcore.pipelines._job import as_values
+from prefect_agentcore.pipelines._points import Slot
+from prefect_agentcore.pipelines._setup import Setup
+from prefect_agentcore.pipelines._snapshots import Snapshot
+from prefect_agentcore.pipelines._state import State
+from prefect_agentcore.results import EntryOptions
+from prefect_agentcore.results._entries import Contribution
+from prefect_agentcore.results._extraction import Producer
+from prefect_agentcore.results._options import Display
+from prefect_agentcore.runs._records import StepRecord
+
+
+@dataclass(frozen=True)
+class Initial:
+    definition: Definition
+    given: str
+    """A digest of the parameters."""
+    state: State
+
+    @classmethod
+    def of(
+        cls,
+        definition: Definition,
+        call: Callable[[], object],
+        *,
+        given: str,
+        stored: StepRecord | None,
+        namespace: str,
+        secrets: Secrets,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> Initial:
+        """The function is called again only if it or its parameters changed: it may give the time of day."""
+        state = State(Snapshot(), namespace, secrets)
+        if stored and (stored.code, stored.given) == (definition.code, given):
+            state._replay(stored.writes)
+        elif (returned := call()) is not None:
+            state.update(as_values(returned, f"The function of pipeline {definition.function.__name__!r}"))
+        state.update(overrides or {})
+        return cls(definition, given, state)
+
+    def record(self, blank: StepRecord, slot: Slot, stored: StepRecord | None, setup: Setup) -> StepRecord:
+        writes = tuple(replace(write, reads_before=len(blank.reads)) for write in self.state._commit()[0])
+        record = replace(blank, status="done", code=self.definition.code, given=self.given, writes=writes)
+        if (extraction := setup.extraction(self.state)) is None:
+            return record
+        if stored and stored.results.seeds and (stored.code, stored.writes) == (record.code, record.writes):
+            # Read again now, a seed would claim what the steps have made since, and views would change.
+            display = Display.of(EntryOptions(), extraction.settings)
+            seeds = [replace(seed, order=slot.order, display=display) for seed in stored.results.seeds]
+        else:
+            seeds = [extraction.seed(self._producer(name, slot)) for name in self.definition.seeds]
+        return replace(record, results=Contribution(seeds=tuple(seeds)))
+
+    def _producer(self, name: str, slot: Slot) -> Producer:
+        return Producer(
+            id=digest(slot.id, name),
+            step=name,
+            label=slot.namespace + name,
+            order=slot.order,
+            extractors=self.definition.seeds[name],
+            recipe=seed_recipe("".join(f"{part.name}/" for part in slot.id[:-1]), name),
+        )

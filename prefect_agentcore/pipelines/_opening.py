@@ -1,0 +1,181 @@
+"""The start of a turn: which run it is, whether it may go on, and what its steps will share."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect import Flow
+from prefect.client.schemas.objects import FlowRun
+
+from prefect_agentcore._callbacks import settled
+from prefect_agentcore._documents import digest
+from prefect_agentcore._locations import (
+    Store,
+    loaded,
+    location_of,
+    resolve_bucket,
+    resolve_ledger,
+    resolve_shelf,
+)
+from prefect_agentcore._secrets import Secrets
+from prefect_agentcore.errors import InvalidInputError, RunRefusedError
+from prefect_agentcore.pipelines._carrying import Carried
+from prefect_agentcore.pipelines._definition import definition_of, explicit_version
+from prefect_agentcore.pipelines._inputs import Initial
+from prefect_agentcore.pipelines._parameters import stored_parameters
+from prefect_agentcore.pipelines._setup import Deps, Setup, checked_scope
+from prefect_agentcore.runs._identity import INPUT, Part, StepId
+from prefect_agentcore.runs._journal import Folder, Journal, Trail
+from prefect_agentcore.runs._records import Claim, Manifest
+
+
+@dataclass(kw_only=True)
+class Request:
+    """What `resume` or `rerun` asks of the flow run that it starts."""
+
+    function: object
+    """The function of the flow that is meant. None if Prefect started the flow run by itself."""
+    store: Store
+    run_id: str | None = None
+    dead_turn: int | None = None
+    """A turn that has just been seen to be over, so nobody need wait for its heartbeat again."""
+    force: bool = False
+    carried: Carried | None = None
+
+
+requested: ContextVar[Request | None] = ContextVar("agentcore_request", default=None)
+
+
+class Opening:
+    def __init__(
+        self, flow: Flow[..., Any], flow_run: FlowRun, parameters: Mapping[str, Any], request: Request | None
+    ) -> None:
+        self.flow = flow
+        self.flow_run = flow_run
+        self.definition = definition_of(flow)
+        self.request = request or Request(function=None, store=self.definition.store)
+        self.store = loaded(self.request.store)
+        self.folder = Folder(resolve_bucket(self.store), self.request.run_id or str(flow_run.id))
+        self.manifest = self.folder.manifest()
+        self.carried = None if self.manifest else self.request.carried
+        if self.manifest:
+            check_same_pipeline(self.manifest, flow, same_version=True)
+        self.secrets = Secrets.within(parameters)
+        self.claim = Claim(
+            flow_run_id=str(flow_run.id),
+            flow_run_name=self.secrets.mask(flow_run.name),
+            at=time.time(),
+            deployed=flow_run.deployment_id is not None and flow_run.parent_task_run_id is None,
+            entrypoint=_entrypoint(flow),
+            cwd=os.getcwd(),
+            parameters=stored_parameters(parameters),
+            steps=tuple(step.name for step in self.definition.steps),
+        )
+
+    def initial(self, call: Callable[[], object], trails: Mapping[StepId, Trail]) -> Initial:
+        rerun = self.manifest.rerun if self.manifest else self.carried and self.carried.rerun
+        return Initial.of(
+            self.definition,
+            call,
+            given=digest(self.claim.parameters),
+            stored=trails.get((Part(INPUT),), Trail()).current,
+            namespace="",
+            secrets=self.secrets,
+            overrides=rerun.initial if rerun else None,
+        )
+
+    def setup(self, journal: Journal, initial: Initial, answers: Mapping[str, bool | str]) -> Setup:
+        definition, state = self.definition, dict(initial.state)
+        results = _chosen(definition.results, state)
+        switched_off = results is False or (results is None and callable(definition.results))
+        ledger, ledger_location = (
+            (None, None)
+            if switched_off
+            else resolve_ledger(None if results is True else results, self.store, self.folder.run_id)
+        )
+        artifacts = definition.artifacts and loaded(definition.artifacts)
+        earlier = self.manifest or (self.carried and self.carried.source)
+        workdir = self._workdir(state, earlier)
+        tenant, principal = checked_scope(_chosen(definition.scope, state))
+        if earlier and (tenant, principal) != (earlier.tenant, earlier.principal):
+            raise RunRefusedError(
+                "The run was made for another tenant or principal. Start a new run instead."
+            )
+        manifest = self.manifest or Manifest(
+            id=self.folder.run_id,
+            name=self.claim.flow_run_name,
+            pipeline=self.flow.name,
+            version=explicit_version(self.flow),
+            created_at=self.claim.at,
+            workdir=str(workdir),
+            tenant=tenant,
+            principal=principal,
+            artifacts=location_of(artifacts) if artifacts else None,
+            ledger=None if ledger_location == location_of(self.store) else ledger_location,
+            ledger_name=ledger.name if ledger else None,
+            rerun=self.carried.rerun if self.carried else None,
+        )
+        summarizers = (pipeline.summarize for _, pipeline in definition.walk())
+        factories = (pipeline.deps for _, pipeline in definition.walk())
+        return Setup(
+            manifest=manifest,
+            journal=journal,
+            workdir=workdir,
+            shelf=resolve_shelf(artifacts or self.store),
+            ledger=ledger,
+            recipes=definition.recipes(),
+            watch_lists=definition.watch_lists(),
+            answers=answers,
+            secrets=self.secrets,
+            deps=Deps(next(filter(None, factories), None)),
+            summarize=next(filter(None, summarizers), None),
+        )
+
+    def _workdir(self, state: Mapping[str, Any], earlier: Manifest | None) -> Path:
+        declared = _chosen(self.definition.workdir, state)
+        # A worker's Retry may be on another machine, so only `resume` and `rerun` go back to the old folder.
+        recorded = earlier.workdir if earlier and self.request.function else None
+        if declared is None and recorded and not os.path.isdir(recorded):
+            raise RunRefusedError(
+                f"The run's work folder, {recorded}, is missing. Restore it, or set workdir=."
+            )
+        if not isinstance(declared, str | Path | None):
+            raise InvalidInputError(f"workdir must be a path, not a {type(declared).__name__}.")
+        return Path(declared or recorded or os.getcwd()).expanduser().absolute()
+
+
+def check_same_pipeline(manifest: Manifest, flow: Flow[..., Any], *, same_version: bool) -> None:
+    if manifest.pipeline != flow.name:
+        raise RunRefusedError(
+            f"Run {manifest.name!r} is of pipeline {manifest.pipeline!r}, not {flow.name!r}."
+        )
+    if same_version and manifest.version != (version := explicit_version(flow)):
+        raise RunRefusedError(
+            f"Run {manifest.name!r} was made with version={manifest.version!r}, and the pipeline now has "
+            f"version={version!r}. Resume it with the earlier code, or start a new run."
+        )
+
+
+def _chosen(setting: Any, state: Mapping[str, Any]) -> Any:
+    return settled(setting(state)) if callable(setting) else setting
+
+
+def _entrypoint(flow: Flow[..., Any]) -> str | None:
+    """`file:name`, if the flow has a name at the top of its file."""
+    function = inspect.unwrap(definition_of(flow).function)
+    namespace = getattr(function, "__globals__", {})
+    names = [
+        name for name, value in list(namespace.items()) if isinstance(value, Flow) and value.fn is flow.fn
+    ]
+    same = [
+        name for name in names if (namespace[name].name, namespace[name].version) == (flow.name, flow.version)
+    ]
+    file = namespace.get("__file__")
+    return f"{os.path.abspath(file)}:{(same or names)[0]}" if file and names else None

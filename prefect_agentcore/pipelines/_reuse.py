@@ -1,0 +1,124 @@
+"""`reuse=True`: taking a step's result from an earlier run that gave it the same inputs."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+
+from prefect_agentcore._documents import decode, digest, encode
+from prefect_agentcore.artifacts._copying import copy_artifact
+from prefect_agentcore.errors import AgentcoreError
+from prefect_agentcore.pipelines._job import Job, post
+from prefect_agentcore.pipelines._restoring import as_declared_now
+from prefect_agentcore.pipelines._setup import Setup
+from prefect_agentcore.pipelines._staleness import changed_reads, watched_files
+from prefect_agentcore.results._entries import Contribution
+from prefect_agentcore.results._file_digests import file_digest
+from prefect_agentcore.runs._journal import Folder, record_name
+from prefect_agentcore.runs._offers import OFFERS, Offer
+from prefect_agentcore.runs._records import UNCHECKED, StepRecord, Told
+from prefect_agentcore.ui._logs import warn
+
+
+class Reuse:
+    """The offers for one job. They only save work, so a failure to read or write one only warns.
+
+    What a step will read is not known before it runs. So the newest offer gives the keys, and a
+    second lookup, by their values, finds the run that had these.
+    """
+
+    def __init__(self, job: Job, blank: StepRecord) -> None:
+        self._job = job
+        self._blank = blank
+        self._setup = setup = job.setup
+        self._files = watched_files(setup.workdir, [job.step.watch])[job.step.watch]
+        manifest = setup.manifest
+        self._name = digest(
+            (manifest.pipeline, manifest.tenant, manifest.principal),
+            (job.slot.id, blank.code, blank.given, self._files),
+            [(entry.label, entry.facts, entry.summary) for entry in job.slot.start.history.entries.values()],
+        )
+
+    def take(self) -> StepRecord | None:
+        """The earlier result, stored as this run's own, if there is one."""
+        try:
+            found = self._find()
+        except AgentcoreError as error:
+            warn(f"Could not look for an earlier result of {self._job.label!r}, so it runs. {error}")
+            return None
+        if found is None:
+            return None
+        run_id, earlier = found
+        told = self._job.told()
+        record = replace(
+            earlier,
+            order=self._blank.order,
+            parents=self._blank.parents,
+            token=uuid.uuid4().hex,
+            turn=0,
+            reason=None,
+            touched={},
+            told=Told(prompt=told.prompt, omitted=told.omitted),
+            results=self._contribution(earlier),
+            reused_from=run_id,
+        )
+        post(self._setup, record)
+        self._setup.journal.record(self._job.execution, record)
+        self.offer(record)  # So that the offer outlives the older run.
+        return record
+
+    def offer(self, record: StepRecord) -> None:
+        if record.status != "done" or record.answered:  # An approval holds for one run.
+            return
+        keys = tuple(key for key, seen in record.reads.items() if seen != UNCHECKED)
+        name = record_name(record.step, self._job.execution, "finished")
+        body = encode(Offer(run_id=self._setup.manifest.id, record=name, keys=keys))
+        try:
+            for key in (self._key(keys), self._key(None)):
+                self._setup.journal.folder.bucket.write(key, body)
+        except AgentcoreError as error:
+            warn(f"Later runs cannot reuse {self._job.label!r}. {error}")
+
+    def _find(self) -> tuple[str, StepRecord] | None:
+        newest = self._read(self._key(None))
+        if not (offer := newest and self._read(self._key(newest.keys))):
+            return None
+        record = Folder(self._setup.journal.folder.bucket, offer.run_id).read(StepRecord, offer.record)
+        if (
+            record is None
+            or changed_reads(record, self._job.slot.start.snapshot)
+            or record.watched != self._files
+        ):
+            return None
+        # Reuse restores no files, so those that it made must still be there.
+        made = record.results.entry.file_digests if record.results.entry else ()
+        if any(file_digest(str(self._setup.workdir / path)) != seen for path, seen in made):
+            return None
+        return (offer.run_id, record) if copy_artifacts(self._setup, offer.run_id, record.tickets) else None
+
+    def _contribution(self, earlier: StepRecord) -> Contribution:
+        job = self._job
+        extraction = self._setup.extraction(job.slot.reader())
+        entry = as_declared_now(earlier.results, job.step, job.slot, self._setup).entry
+        return Contribution(
+            entry=entry and replace(entry, observed_ns=time.time_ns()),
+            revised=extraction.refresh(job.slot.start.history.entries.values()) if extraction else (),
+        )
+
+    def _key(self, read_keys: Iterable[str] | None) -> str:
+        state = self._job.slot.start.snapshot
+        values = "newest" if read_keys is None else digest([(key, state.digest(key)) for key in read_keys])
+        return f"{OFFERS}{self._name}.{values}.json"
+
+    def _read(self, key: str) -> Offer | None:
+        body = self._setup.journal.folder.bucket.read(key)
+        return None if body is None else decode(Offer, body, key)
+
+
+def copy_artifacts(setup: Setup, source_run: str, refs: Iterable[str]) -> bool:
+    """Copy artifacts into this run under the same refs, so that it depends on no other. False if one is gone."""
+    source, target = setup.box(source_run), setup.box()
+    missing = [ref for ref in refs if not copy_artifact(ref, source, target)]
+    return not missing

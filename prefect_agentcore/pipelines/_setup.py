@@ -1,0 +1,106 @@
+"""What every step of a run shares. It is pickled to reach another process, so it holds no live client."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect_agentcore._callbacks import settled
+from prefect_agentcore._secrets import Secrets
+from prefect_agentcore.artifacts import ArtifactBox, Ticket
+from prefect_agentcore.artifacts._shelf import Shelf
+from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.results import Extractor
+from prefect_agentcore.results._extraction import Extraction
+from prefect_agentcore.results._ledger import Ledger
+from prefect_agentcore.results._summaries import Summarizer
+from prefect_agentcore.runs._journal import Journal
+from prefect_agentcore.runs._records import Manifest
+from prefect_agentcore.ui._logs import warn
+
+_MAX_REMEMBERED_DEPS = 16
+
+
+class Deps:
+    """The result of the `deps` factory, made on first use and once in each process."""
+
+    def __init__(self, factory: Callable[[], Any] | None, token: str | None = None) -> None:
+        self._factory = factory
+        self._token = token or uuid.uuid4().hex
+        self._lock = threading.Lock()
+        self._made: list[Any] = []
+
+    def get(self) -> Any:
+        with self._lock:
+            if not self._made:
+                self._made.append(settled(self._factory()) if self._factory else None)
+            return self._made[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _deps_of_this_process, (self._factory, self._token)
+
+
+_unpickled_deps: dict[str, Deps] = {}
+
+
+def _deps_of_this_process(factory: Callable[[], Any] | None, token: str) -> Deps:
+    # A cluster's workers outlive runs, so they forget the oldest.
+    for old in list(_unpickled_deps)[:-_MAX_REMEMBERED_DEPS]:
+        _unpickled_deps.pop(old, None)
+    return _unpickled_deps.setdefault(token, Deps(factory, token))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    manifest: Manifest
+    journal: Journal
+    workdir: Path
+    shelf: Shelf
+    ledger: Ledger | None
+    recipes: Mapping[str, tuple[Extractor, ...]]
+    """Each step's extractors, by its path."""
+    watch_lists: frozenset[tuple[str, ...]]
+    """Each step's `watch` globs."""
+    answers: Mapping[str, bool | str]
+    secrets: Secrets
+    deps: Deps
+    summarize: Summarizer | None
+
+    def box(self, run_id: str | None = None, on_put: Callable[[Ticket], object] | None = None) -> ArtifactBox:
+        """This run's artifacts, or those of another run in the same scope."""
+        run_id = run_id or self.manifest.id
+        return self.shelf.scope(
+            tenant=self.manifest.tenant,
+            principal=self.manifest.principal,
+            conversation=run_id,
+            run_id=run_id,
+            on_put=on_put,
+        )
+
+    def extraction(self, state: Mapping[str, Any]) -> Extraction | None:
+        """None if the ledger is switched off."""
+        return self.ledger and Extraction(
+            workdir=self.workdir,
+            state=state,
+            settings=self.ledger.settings,
+            warn=warn,
+            recipes=self.recipes,
+            summarize=self.summarize,
+            secrets=self.secrets,
+        )
+
+
+def checked_scope(scope: object) -> tuple[str | None, str | None]:
+    """The tenant and the principal."""
+    fields = {} if scope is None else scope
+    if not (
+        isinstance(fields, Mapping)
+        and fields.keys() <= {"tenant", "principal"}
+        and all(isinstance(value, str | None) for value in fields.values())
+    ):
+        raise InvalidInputError('scope must be a dict with a string under "tenant", "principal" or both.')
+    return fields.get("tenant") or None, fields.get("principal") or None

@@ -1,0 +1,52 @@
+"""Which step a record belongs to. Labels are only for people; lookups use the structure."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from prefect_agentcore._documents import digest
+
+INPUT = "(input)"
+"""The name of the commit that holds the initial state of a run or a nested pipeline."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One level of a step's identity."""
+
+    name: str
+    round: int | None = None
+    item: str | None = None
+    phase: Literal["start", "set"] | None = None
+    """Marks the commit that opens a loop, a fan-out or a nested pipeline, or that holds a rerun's values."""
+
+    def __str__(self) -> str:
+        item = "" if self.item is None else f"[{self.item}]"
+        round_ = "" if self.round is None else f"#{self.round}"
+        return self.name + item + round_ + (f"({self.phase})" if self.phase else "")
+
+
+StepId = tuple[Part, ...]
+"""The nested pipelines around a step, outermost first, and then the step."""
+
+
+def label_of(step: StepId) -> str:
+    return "/".join(map(str, step))
+
+
+def path_of(step: StepId) -> str:
+    """The label without items and rounds."""
+    return "/".join(part.name for part in step)
+
+
+def namespace_of(pipeline: StepId) -> str:
+    """What a pipeline's state keys start with in the log. The outermost pipeline's start with nothing."""
+    return "".join(f"{part}/" for part in pipeline)
+
+
+def storage_name(step: StepId) -> str:
+    return digest(step)
+
+
+def is_bookkeeping(step: StepId) -> bool:
+    """Whether this is a commit of ours, and no step that the user declared."""
+    return step[-1].phase is not None or step[-1].name == INPUT

@@ -1,0 +1,204 @@
+"""The documents of a run record. Their fields are the stored format: see docs/formats.md."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from prefect_agentcore._documents import digest
+from prefect_agentcore.results._entries import Contribution
+from prefect_agentcore.results._view import Recorded
+from prefect_agentcore.runs._identity import StepId, label_of
+from prefect_agentcore.trace._verbs import Verb
+
+
+class RunStatus(StrEnum):
+    """How a run stands."""
+
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    WAITING = "waiting"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    """A flow parameter: its value, the slug of its block, or neither if it cannot be stored."""
+
+    kind: Literal["value", "block", "withheld"]
+    value: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rerun:
+    """How a run differs from the one that it was made from."""
+
+    of: str
+    from_step: str
+    initial: dict[str, Any] = field(default_factory=dict)
+    """Values that replace those of the initial state."""
+    patches: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By step: values that are set just before it, since an earlier step would overwrite initial ones."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """What a run is. It is written once."""
+
+    id: str
+    name: str
+    pipeline: str
+    version: str | None = None
+    created_at: float
+    workdir: str
+    tenant: str | None = None
+    principal: str | None = None
+    artifacts: str | None = None
+    """Where its artifacts are, if not beside the record."""
+    ledger: str | None = None
+    ledger_name: str | None = None
+    rerun: Rerun | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """One executor's turn at a run. Turns are numbered from 1, and only the newest may write."""
+
+    flow_run_id: str
+    flow_run_name: str
+    at: float
+    deployed: bool = False
+    entrypoint: str | None = None
+    cwd: str
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    steps: tuple[str, ...] = ()
+    lock: str | None = None
+    """A file that stays locked while the executor lives. Without one, it writes heartbeats."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How a turn ended. A turn that was killed has none."""
+
+    status: RunStatus
+    at: float
+    reason: str | None = None
+    questions: tuple[Question, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write:
+    """All that a step did to one key."""
+
+    key: str
+    verb: Verb
+    value: Any = None
+    digest: str
+    reads_before: int = 0
+    """How many of the step's reads came before it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Told:
+    """What a step was told of earlier steps.
+
+    Attributes:
+        prompt: The step's `ctx.results.prompt`.
+        omitted: The labels of the entries that the budget dropped.
+    """
+
+    prompt: str = ""
+    omitted: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.prompt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What a step asks of a person.
+
+    Attributes:
+        step: The label of the step that asks.
+        id: The id that the step gave it.
+        prompt: The question.
+        kind: `confirm`, `choice` or `text`.
+        options: What a `choice` offers.
+    """
+
+    step: str
+    id: str
+    prompt: str
+    kind: Literal["confirm", "choice", "text"] = "confirm"
+    options: tuple[str, ...] = ()
+
+
+def question_key(question: Question) -> str:
+    """An answer holds for these exact words, so an approval never carries over to another request."""
+    return digest(question)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    question: Question
+    value: bool | str
+    at: float
+
+
+Status = Literal["started", "checkpoint", "done", "skipped", "failed", "waiting", "void"]
+
+EVERY_KEY = "\x1f"
+"""Stands in `StepRecord.reads` for the set of keys, which a step reads when it iterates over the state."""
+UNCHECKED = "*"
+"""The digest of a read that counts for lineage but cannot make the step stale."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepRecord:
+    """One execution of one step, or one of the commits that open and close a group of steps."""
+
+    step: StepId
+    status: Status
+    order: tuple[int, ...] = ()
+    token: str = ""
+    """Names this outcome. A record holds only while its parents' tokens are the current ones."""
+    parents: tuple[str, ...] = ()
+    turn: int = 0
+    """The turn that did the work, or 0 if another run did."""
+    structural: bool = False
+    tolerated: bool = False
+    """It failed, and the run went on because it is optional."""
+    reason: str | None = None
+
+    writes: tuple[Write, ...] = ()
+    reads: dict[str, str] = field(default_factory=dict)
+    """The digest of each key that it read, in the order of reading."""
+    code: str = ""
+    given: str = ""
+    """A digest of its item, or of the pipeline's parameters."""
+    watched: dict[str, str] = field(default_factory=dict)
+    """The digests of its `watch` files when it ended."""
+    touched: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The digests, before and after, of the files that any step watches and that changed while it ran."""
+
+    told: Told = field(default_factory=Told)
+    results: Contribution = field(default_factory=Contribution)
+    recorded: Recorded = field(default_factory=Recorded)
+    """In a checkpoint: what it had recorded for the ledger so far."""
+    questions: tuple[Question, ...] = ()
+    answered: bool = False
+    """Whether it used a person's answer."""
+    tickets: tuple[str, ...] = ()
+    reused_from: str | None = None
+    seconds: float = 0
+
+    @property
+    def label(self) -> str:
+        return label_of(self.step)
+
+    @property
+    def complete(self) -> bool:
+        """Whether later steps may follow it."""
+        return self.status in ("done", "skipped") or self.tolerated
