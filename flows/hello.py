@@ -2,6 +2,8 @@
 
 from tempfile import TemporaryDirectory
 
+from prefect.settings import temporary_settings
+
 from prefect_agentcore import StepContext, pipeline, step
 from prefect_agentcore.extractors import python_symbols
 
@@ -22,5 +24,6 @@ def hello(folder: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
+    slow_first_start = temporary_settings(set_defaults={"server.ephemeral.startup_timeout_seconds": 300})
+    with slow_first_start, TemporaryDirectory() as scratch:
         print(hello(scratch).state["told"])

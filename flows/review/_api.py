@@ -12,7 +12,7 @@ from review._findings import finding
 from review._git import Comparison
 from review._library import UNRESOLVED, Library, Member, is_library
 from review._references import prefixes
-from review._sources import module_name, new_code, old_code, parse
+from review._sources import module_name, new_code, old_code, parse_problem
 
 _DISTINCTIVE = re.compile(r"[A-Za-z0-9]_[A-Za-z]|^[A-Z].*[a-z][A-Z]")
 
@@ -45,7 +45,7 @@ def _libraries(comparison: Comparison) -> tuple[Library, Library]:
             continue
         # A file that cannot be parsed is taken to be unchanged, or all its names would count as removed.
         versions = dict.fromkeys(side[path] for side in (old, new) if path in side)
-        readable = [text for text in versions if parse(text)]
+        readable = [text for text in versions if not parse_problem(text)]
         for side in (side for side in (old, new) if path in side and side[path] not in readable):
             side[path] = readable[0] if readable else ""
     return Library(old, modules), Library(new, modules)

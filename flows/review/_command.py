@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import shlex
 import shutil
 import sys
@@ -45,7 +46,11 @@ def run_from_command_line(review_repo: Callable[..., Any]) -> None:
         sys.exit(str(error))
 
     report = run.state["report"]
-    print(json.dumps(report, indent=2) if arguments.json else to_markdown(report), flush=True)
+    try:
+        print(json.dumps(report, indent=2) if arguments.json else to_markdown(report), flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. Python would try to flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     print(f"\n{_how_to_see(run.id)}", file=sys.stderr)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_SCOPES = (*_FUNCTIONS, ast.ClassDef)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_NOT_ENTERED = (ast.Name, ast.Constant, *_SCOPES)
 
 _Names = Mapping[str, str | None]
 
@@ -79,7 +79,7 @@ def _own_nodes(scope: ast.AST) -> list[ast.AST]:
     nodes, pending = [], list(ast.iter_child_nodes(scope))[::-1]
     while pending:
         nodes.append(node := pending.pop())
-        if not isinstance(node, _SCOPES):
+        if not isinstance(node, _NOT_ENTERED):
             pending.extend(list(ast.iter_child_nodes(node))[::-1])
     return nodes
 

@@ -13,6 +13,11 @@ from review._references import Scope, scopes
 from review._sources import is_test, module_name, new_code, old_code, parse
 
 _ACCEPTED = re.compile(r"#\s*(nosec|noqa(?!:)|noqa:.*\b(S\d|BLE|T100|E722))", re.IGNORECASE)
+# Every rule needs one of these words. Most files have none, and are not parsed.
+_WORTH_PARSING = re.compile(
+    r"except\s*:|\b(Exception|BaseException|requests|httpx|urlopen|subprocess|system|popen"
+    r"|eval|exec|yaml|breakpoint|set_trace)\b"
+)
 _REQUESTS = re.compile(r"requests\.(Session\.)?(get|post|put|patch|delete|head|options|request)")
 _SHELLS = ("os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput")
 _DEBUGGERS = ("breakpoint", "pdb.set_trace", "ipdb.set_trace")
@@ -56,7 +61,7 @@ def _without(risks: list[_Risk], others: list[_Risk], identity: Callable[[_Risk]
 
 
 def _risks(path: str, text: str, comparison: Comparison) -> Iterator[_Risk]:
-    tree, lines = parse(text), text.split("\n")
+    tree, lines = parse(text) if _WORTH_PARSING.search(text) else None, text.split("\n")
     for scope in scopes(tree, module_name(path, comparison.paths)) if tree else []:
         for node in scope.nodes:
             if not isinstance(node, ast.Try | ast.Call):

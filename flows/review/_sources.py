@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import gc
 import io
 import re
 import threading
@@ -9,6 +10,7 @@ import tokenize
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from prefect_agentcore.results import Fact
@@ -30,8 +32,10 @@ def changed_files(comparison: Comparison) -> list[Fact]:
     for path in sorted(old.keys() | new.keys()):
         if old.get(path) != new.get(path):
             attrs = {"status": "added" if path not in old else "modified" if path in new else "deleted"}
-            if problem := _problem(new.get(path, "")) or _problem(old.get(path, ""), " of the old version"):
+            if problem := parse_problem(new.get(path, "")):
                 attrs["problem"] = problem
+            elif problem := parse_problem(old.get(path, "")):
+                attrs["problem"] = f"in the old version, {problem}"
             facts.append(Fact(kind="change", name=path, path=path, attrs=attrs))
     return facts
 
@@ -57,13 +61,35 @@ def parse(text: str) -> ast.Module | None:
         return None
 
 
+@lru_cache(maxsize=4096)
+def parse_problem(text: str) -> str | None:
+    """Why the text cannot be parsed, or None if it can."""
+    try:
+        with parsing():
+            ast.parse(text)
+    except SyntaxError as error:
+        return f"line {error.lineno or 1}: {error.msg}"
+    except (ValueError, RecursionError, MemoryError) as error:
+        return str(error) or "too complex to parse"
+    return None
+
+
 @contextmanager
 def parsing() -> Iterator[None]:
-    """Hide the reviewed code's own warnings. One thread parses at a time: Python 3.11 can fail otherwise."""
+    """Hide the reviewed code's own warnings, and pause the garbage collector.
+
+    Collections while trees are built are slow, and on Python 3.11 they let threads upset each other's parse.
+    """
     with _lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=SyntaxWarning)
         warnings.filterwarnings("ignore", message="invalid .*(escape|literal)")
-        yield
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def is_test(path: str) -> bool:
@@ -81,17 +107,6 @@ def module_name(path: str, paths: frozenset[str]) -> str:
         if folder.name == "src" or f"{folder}/pyproject.toml" in paths or f"{folder}/setup.py" in paths:
             root = folder
     return ".".join(file.relative_to(root).with_suffix("").parts)
-
-
-def _problem(text: str, version: str = "") -> str | None:
-    try:
-        with parsing():
-            ast.parse(text)
-    except SyntaxError as error:
-        return f"line {error.lineno or 1}{version}: {error.msg}"
-    except (ValueError, RecursionError, MemoryError) as error:
-        return str(error) or "too complex to parse"
-    return None
 
 
 def _decode(data: bytes) -> str:

@@ -39,7 +39,7 @@ def stale_uses(comparison: Comparison, broken: Iterable[Fact]) -> list[Fact]:
     uses: dict[str, Iterable[_Use]] = {}
     for path, text in new_code(comparison).items():
         if not words.isdisjoint(re.findall(r"\w+", text)) and (tree := parse(text)):
-            uses[path] = list(_in_code(tree, text, module_name(path, comparison.paths), removed, changed))
+            uses[path] = _in_code(tree, text, module_name(path, comparison.paths), removed, changed)
     for path, text in new_docs(comparison).items():
         if not _HISTORY_FILE.search(path):
             uses[path] = _in_docs(text, removed)
@@ -53,12 +53,10 @@ def stale_uses(comparison: Comparison, broken: Iterable[Fact]) -> list[Fact]:
 
 def _in_code(
     tree: ast.Module, text: str, module: str, removed: Mapping[str, Fact], changed: Mapping[str, Fact]
-) -> Iterator[_Use]:
-    excused = _lines_that_expect_failure(tree, text.split("\n"))
-    for scope in scopes(tree, module):
-        for line, fact, message in _in_scope(scope, removed, changed):
-            if line not in excused:
-                yield line, fact, message
+) -> list[_Use]:
+    uses = [use for scope in scopes(tree, module) for use in _in_scope(scope, removed, changed)]
+    excused = _lines_that_expect_failure(tree, text.split("\n")) if uses else set()
+    return [use for use in uses if use[0] not in excused]
 
 
 def _in_scope(scope: Scope, removed: Mapping[str, Fact], changed: Mapping[str, Fact]) -> Iterator[_Use]:

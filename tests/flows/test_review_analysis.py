@@ -259,6 +259,24 @@ def test_risks_are_found_and_their_safe_twins_are_not(findings):
     assert findings("risk", {"a.py": ""}, {"a.py": code, "tests/a.py": code}) == marked("a.py", code)
 
 
+def test_each_risk_is_found_in_a_file_of_its_own(findings):
+    sources = [
+        "try: f()\nexcept: pass",
+        "try: f()\nexcept BaseException: ...",
+        "import urllib.request\nurllib.request.urlopen(x)",
+        "import httpx\nhttpx.get(x, verify=False)",
+        "from os import system\nsystem(x)",
+        "import os\nos.popen(x)",
+        "import subprocess\nsubprocess.getoutput(x)",
+        "import yaml\nyaml.unsafe_load(x)",
+        "import pdb\npdb.set_trace()",
+        "\nexec(x)",
+    ]
+    files = {f"m{number}.py": source for number, source in enumerate(sources)}
+    found = findings("risk", {"a.py": ""}, files)
+    assert [each.split()[0] for each in found] == [f"{path}:2" for path in files]
+
+
 def test_a_risk_that_moved_or_was_edited_is_not_new(findings):
     old = {"a.py": "import requests\ndef f(): requests.get(a)\ndef g(): requests.put(b)"}
     new = {
@@ -294,7 +312,7 @@ def test_a_file_that_cannot_be_parsed_is_named_and_costs_no_other_finding(tmp_pa
     assert [each["subject"] for each in report["findings"]] == ["p.a.f"]
     assert [(each["file"], each["problem"].partition(":")[0]) for each in report["skipped"]] == [
         ("p/__init__.py", "line 2"),
-        ("p/b.py", "line 1 of the old version"),
+        ("p/b.py", "in the old version, line 1"),
     ]
 
 
