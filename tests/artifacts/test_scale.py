@@ -42,13 +42,14 @@ def test_sigkill_during_a_put_leaves_nothing_readable(store):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("back_end", ["local", "minio"])
-def test_pages_are_complete_beyond_twenty_thousand_artifacts(back_end, tmp_path):
+@pytest.mark.parametrize(("back_end", "count"), [("local", 20_050), ("moto", 1_050), ("minio", 1_050)])
+def test_the_pages_of_a_large_scope_are_complete(back_end, count, tmp_path):
+    """S3 lists 1,000 keys at a time. tests/storage/test_requests.py takes both adapters past 20,000."""
     box = new_store(back_end, tmp_path).scope()
     with ThreadPoolExecutor(4) as pool:
-        refs = set(pool.map(lambda number: box.put(number, kind="k").ref, range(20_050)))
+        refs = set(pool.map(lambda number: box.put(number, kind="k").ref, range(count)))
     listed, cursor = [], None
     while cursor or not listed:
-        page = box.list(7000, cursor)
+        page = box.list(count // 3, cursor)
         listed, cursor = listed + page.tickets, page.cursor
     assert sorted(ticket.ref for ticket in listed) == sorted(refs)
