@@ -17,7 +17,7 @@ from prefect_agentcore.cli._output import note, print_json, print_table, print_t
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.permissions import ToolCall, as_messages, load_cases, score
 from prefect_agentcore.permissions._gate import Gate
-from prefect_agentcore.permissions._secrets import mask_secrets
+from prefect_agentcore.permissions._masking import mask_secrets
 from prefect_agentcore.permissions._settings import PolicySettings
 
 app = App(name="permissions", help="Print, try and evaluate a permission policy.")

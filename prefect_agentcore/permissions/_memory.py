@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from prefect_agentcore.errors import RecordError
 from prefect_agentcore.permissions._calls import ToolCall, Verdict
-from prefect_agentcore.permissions._secrets import mask_secrets
+from prefect_agentcore.permissions._masking import mask_secrets
 
 MAX_BLOCKS_IN_A_ROW = 3
 MAX_BLOCKS = 20

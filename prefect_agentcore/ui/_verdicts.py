@@ -8,7 +8,7 @@ from prefect.logging import get_logger
 
 from prefect_agentcore._text import one_line
 from prefect_agentcore.permissions import ToolCall, Verdict
-from prefect_agentcore.permissions._secrets import mask_secrets
+from prefect_agentcore.permissions._masking import mask_secrets
 from prefect_agentcore.ui._markdown import code_block, escape, table
 from prefect_agentcore.ui._publish import publish
 

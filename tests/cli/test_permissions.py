@@ -62,7 +62,7 @@ def test_check_gives_the_model_the_transcript_and_masks_its_answer(run, monkeypa
         stub.use(monkeypatch)
         options = ["--model", stub.model, "--transcript", "chat.json", "--user", "Second.", "--delegated"]
         status, out, _ = run("check", "Bash", "login --password swordfish", *options)
-    assert (status, out) == (0, "allow (model): ******** is \\x1b[2J fine\n")
+    assert (status, out) == (0, "allow (model): ********** is \\x1b[2J fine\n")
     assert "[launching agent] First.\n[launching agent] Second." in stub.requests[0]["messages"][1]["content"]
 
 

@@ -63,7 +63,7 @@ def test_each_verdict_is_an_event_and_a_row_with_secrets_masked():
     }
     events = {event["event"]: event for event in eventually("/events/filter", {"filter": query}, 3)}
     assert sorted(events) == [f"agentcore.permission.{name}" for name in ("allowed", "asked", "denied")]
-    assert events["agentcore.permission.denied"]["payload"]["reason"] == "It sends ******** <b>away</b>."
+    assert events["agentcore.permission.denied"]["payload"]["reason"] == "It sends ********** <b>away</b>."
     rows = {artifact["key"]: artifact["data"] for artifact in artifacts_of(run_id, 3)}
     assert "| deny | Bash |" in rows["permission-denied"]
     assert "<b>" not in rows["permission-denied"]

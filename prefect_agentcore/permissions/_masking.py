@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-MASK = "********"
+from prefect_agentcore._secrets import MASK
+
 _MIN_REPEATED_CHARS = 6  # Masking a shorter secret wherever it occurs would shred ordinary words.
 
 _NAME = (
