@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -35,7 +35,7 @@ def decode(kind: type[Document], body: bytes, key: str) -> Document:
                 f"{key} is in format {version}, and this version reads up to format {FORMAT}. "
                 "Upgrade prefect-agentcore."
             )
-        document: Document = _adapter(kind).validate_python(fields)
+        document: Document = _adapter(cast(type, kind)).validate_python(fields)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         cause = "its fields are wrong" if isinstance(error, ValidationError) else "it is not our JSON"
         raise RecordError(f"{key} is corrupt: {cause}. Restore it from a backup, or delete it.") from None

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Store: TypeAlias = "ArtifactStore | str | Path | None"
 
 STORE_VARIABLE = "PREFECT_INTEGRATIONS_AGENTCORE_STORE"
+_UNSAVED = "unsaved-block:"
 _STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
 
 
@@ -48,7 +49,7 @@ def open_run(id: str | UUID, store: Store = None) -> Run:
 
 def read_run(folder: Folder, store: Store) -> Run:
     overview = Overview.load(folder)
-    return Run(overview, folder.trails(), folder.answers(), partial(box_of, overview.manifest, store))
+    return Run(overview, folder.trails(), folder.answers(), folder, partial(box_of, overview.manifest, store))
 
 
 def box_of(manifest: Manifest, store: Store) -> ArtifactBox:
@@ -61,6 +62,11 @@ def loaded(store: Store) -> ArtifactStore | str | Path:
     if store is None:
         home = os.environ.get("PREFECT_HOME") or "~/.prefect"
         store = os.environ.get(STORE_VARIABLE, "").strip() or Path(home, "agentcore").expanduser()
+    if isinstance(store, str) and store.startswith(_UNSAVED):
+        raise InvalidInputError(
+            f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with an endpoint of its own. "
+            "Open that block yourself, and save it so that later runs can name it."
+        )
     if isinstance(store, str) and _STORE_SLUG.fullmatch(store):
         block: ArtifactStore = load_block(store)
         return block
@@ -104,11 +110,13 @@ def location_of(store: Store) -> str:
         return str(store) if "://" in str(store) else str(Path(store).expanduser().absolute())
     if slug := slug_of(store):
         return slug
-    fields = store.model_dump(include={"basepath", "bucket", "prefix"})
+    fields = store.model_dump(include={"basepath", "bucket", "prefix", "endpoint_url"})
     if "basepath" in fields:
         return location_of(Path(fields["basepath"]))
     scheme = "s3" if store.get_block_type_slug().startswith("s3") else "gs"
-    return f"{scheme}://{fields['bucket']}/{fields['prefix'] or ''}"
+    url = f"{scheme}://{fields.get('bucket')}/{fields.get('prefix') or ''}"
+    # The bare URL would name a bucket at the vendor, which is another one.
+    return _UNSAVED + url if fields.get("endpoint_url") or "bucket" not in fields else url
 
 
 def slug_of(block: Any) -> str | None:

@@ -6,6 +6,7 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -28,6 +29,17 @@ class Secrets:
         for value in self.values:
             text = text.replace(value, MASK).replace(repr(value)[1:-1], MASK)
         return text
+
+    def mask_json(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.mask(value)
+        if self.values and isinstance(value, Mapping):
+            return {self.mask_json(name): self.mask_json(item) for name, item in value.items()}
+        return [*map(self.mask_json, value)] if self.values and isinstance(value, list | tuple) else value
+
+    def occur_in(self, value: object) -> bool:
+        """Whether a JSON value holds any of them."""
+        return bool(self.values) and self.occur_in_json(json.dumps(value))
 
     def occur_in_json(self, text: str) -> bool:
         return any(json.dumps(value)[1:-1] in text for value in self.values)

@@ -49,6 +49,9 @@ def prefect_server():
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
+        from prefect_agentcore.ui._publish import flush
+
+        flush()
         # Left to the interpreter's exit, these would retry against a server that is gone.
         APILogWorker.drain_all()
         EventsWorker.drain_all()

@@ -25,7 +25,7 @@ class ResultsLedger(Block):
     window: int = Field(
         default=Settings.window,
         ge=0,
-        description="A step sees in full the steps at most this many edges before it, and the rest by names only.",
+        description="Steps at most this many edges away are shown in full, and the rest by names only.",
     )
     max_chars: int = Field(
         default=Settings.max_chars, ge=0, description="The most characters in a step's whole prompt."

@@ -15,6 +15,7 @@ from prefect_agentcore.runs._answers import describe_questions
 from prefect_agentcore.runs._catalog import run_ids
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._run import Overview
+from prefect_agentcore.runs._usage import bill_rows
 
 
 def runs(
@@ -53,7 +54,7 @@ def show(run: RunArgument, /, *, json: JsonFlag = False, store: StoreOption = No
 
 
 def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
-    """Show what a step was told of earlier steps.
+    """Show what a step was told of earlier steps, and the requests that its agents sent.
 
     Args:
         step: Its label, as `show` gives it.
@@ -61,16 +62,27 @@ def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: Store
     view = open_run(run, store).told(step)
     if json:
         print_json({"step": step, **asdict(view)})
-    elif view.prompt:
+        return
+    if view.prompt:
         print_text(view.prompt)
-    else:
+    for number, request in enumerate(view.requests, 1):
+        print_text(f"\nRequest {number} of {len(view.requests)}:")
+        print_json(request)
+    if not (view.prompt or view.requests):
         note(f"Step {step!r} was told nothing.")
 
 
 def print_run(run: Run, *, json: bool) -> None:
     if json:
         steps = [{"label": label, **asdict(step)} for label, step in run.steps.items()]
-        print_json({**summary(run._overview), "steps": steps, "questions": [*map(asdict, run.questions)]})
+        print_json(
+            {
+                **summary(run._overview),
+                "steps": steps,
+                "questions": [*map(asdict, run.questions)],
+                "bill": asdict(run.bill),
+            }
+        )
         return
     print_text(one_line(f"{run.name} ({run.pipeline}): {run.status}"))
     print_text(f"Run {run.id}, started {run.created:%Y-%m-%d %H:%M:%S} UTC")
@@ -84,6 +96,9 @@ def print_run(run: Run, *, json: bool) -> None:
         for label, step in run.steps.items()
     )
     print_table(["STEP", "STATUS", "SECONDS", "NOTE"], rows)
+    if run.bill.steps:
+        print_text("")
+        print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill))
     if run.questions:
         print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
 

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from prefect_agentcore._locations import box_of, loaded, resolve_bucket
+from prefect_agentcore._locations import Store, box_of, loaded, resolve_bucket
 from prefect_agentcore.cli._inspect import summary
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
+from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.runs._pruning import delete_offers, delete_run, old_runs
+from prefect_agentcore.runs._pruning import OldRun, delete_offers, delete_run, old_runs
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -40,16 +41,25 @@ def prune(
     old = list(old_runs(bucket, time.time() - _seconds(older_than), note))
     if not dry_run:
         delete_offers(bucket, {run.folder.run_id for run in old})
-        for run in old:
-            if manifest := run.overview and run.overview.manifest:
-                ledgers = resolve_bucket(manifest.ledger) if manifest.ledger else bucket
-                ledger = Ledger(bucket=ledgers, run_id=manifest.id, name=manifest.ledger_name)
-                delete_run(run, box_of(manifest, place), ledger)
-            else:
-                delete_run(run, None, None)
+        old = [run for run in old if _delete(run, place)]
     rows = [summary(run.overview) for run in old if run.overview]
     if json:
         print_json(rows)
     elif rows:
         print_table(["ID", "NAME", "CREATED"], ((row["id"], row["name"], row["created"]) for row in rows))
     note(f"{'Would delete' if dry_run else 'Deleted'} {len(rows)} run(s).")
+
+
+def _delete(run: OldRun, store: Store) -> bool:
+    box = ledger = None
+    if run.overview:
+        manifest = run.overview.manifest
+        try:
+            box = box_of(manifest, store)
+            ledgers = resolve_bucket(manifest.ledger or store)
+        except InvalidInputError as error:
+            note(f"Run {manifest.id} is kept. {error}")
+            return False
+        ledger = Ledger(bucket=ledgers, run_id=manifest.id, name=manifest.ledger_name)
+    delete_run(run, box, ledger)
+    return True

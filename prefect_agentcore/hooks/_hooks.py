@@ -143,4 +143,7 @@ def _without_blocking(task: Task[..., Any], work: Callable[[], None]) -> Awaitab
         except Exception as error:
             warn(f"Task {task.name!r} goes without cumulative results. {type(error).__name__}: {error}")
 
-    return asyncio.to_thread(contained) if task.isasync else contained()
+    if task.isasync:
+        return asyncio.to_thread(contained)
+    contained()
+    return None

@@ -59,7 +59,7 @@ class Carried:
 def _traces_of(
     started: StepRecord | None, finished: StepRecord | None, kept: StepRecord | None
 ) -> list[StepRecord]:
-    """Of work that is not kept, the new run must still know which effects it had and which files it edited."""
+    """Of work that is not kept, the new run must still know its effects and the files that it edited."""
     if finished is not None and finished is kept:
         return [*filter(None, [started]), finished]
     acted = [started] if started and not (finished and finished.status == "waiting") else []

@@ -133,7 +133,8 @@ def _bound_by(statement: ast.stmt) -> set[str]:
 
 
 def _free_names(roots: list[ast.AST]) -> set[str]:
-    loaded, local = set(), set()
+    loaded: set[str] = set()
+    local: set[str] = set()
     for node in (node for root in roots for node in ast.walk(root)):
         if isinstance(node, ast.Name):
             (loaded if isinstance(node.ctx, ast.Load) else local).add(node.id)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from prefect_agentcore._prices import price
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.runs import Question
+from prefect_agentcore.runs._usage import one_call
 
 if TYPE_CHECKING:
     from prefect_agentcore.artifacts import ArtifactBox
@@ -114,6 +117,25 @@ class StepContext:
     def checkpoint(self) -> None:
         """Store the writes so far. A later attempt, in this process or after a resume, starts from them."""
         self._attempt.checkpoint()
+
+    def add_usage(
+        self, *, model: str, input_tokens: int, output_tokens: int, cost: float | None = None
+    ) -> None:
+        """Put a call that another SDK made on the run's bill. Without `cost`, in US dollars, it is looked up.
+
+        If the run was already at `max_tokens` or `max_cost` before this call, the step ends here.
+        """
+        amounts = (input_tokens, output_tokens, cost or 0)
+        counts = isinstance(input_tokens, int) and isinstance(output_tokens, int)
+        if not (counts and all(isinstance(n, int | float) and 0 <= n < math.inf for n in amounts)):
+            raise InvalidInputError("add_usage() takes whole numbers of tokens and a cost, none below zero.")
+        cost = price(str(model), input_tokens, output_tokens) if cost is None else cost
+        try:
+            self._attempt.calls.check_budget()
+        finally:
+            self._attempt.calls.record(
+                None, model=str(model), usage=one_call(input_tokens, output_tokens, cost)
+            )
 
     def __repr__(self) -> str:
         return f"<StepContext of {self._attempt.job.slot.label!r}>"

@@ -42,6 +42,8 @@ class Definition:
     workdir: str | Path | OfState | None = None
     deps: Callable[[], Any] | None = None
     max_seconds: float | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
 
     def walk(self, path: str = "") -> Iterator[tuple[str, Definition]]:
         """This pipeline and those nested in it, each with what its steps' paths start with."""

@@ -33,6 +33,7 @@ from prefect_agentcore.runs._journal import Journal, Turn, turn_name
 from prefect_agentcore.runs._lease import owning, refuse_if_alive
 from prefect_agentcore.runs._records import Ending
 from prefect_agentcore.runs._run import Overview
+from prefect_agentcore.runs._usage import Meter
 from prefect_agentcore.ui._logs import warn
 from prefect_agentcore.ui._publish import flush
 from prefect_agentcore.ui._results import publish_run
@@ -98,20 +99,25 @@ class Execution:
         progress = Progress(setup, trails)
         # Prefect may retry the flow, and a person forced only this attempt.
         force, opening.request.force = opening.request.force, False
-        must_stop = partial(self._must_stop, opening.definition.max_seconds)
+        must_stop = partial(self._must_stop, opening.definition.max_seconds, setup.meter)
         executor = Executor(setup, progress, self._runner, force=force, must_stop=must_stop)
         outcome = self._schedule(Scheduler(setup, progress, executor), initial)
 
         ending = self._ending(outcome, setup)
         run = Run(
-            Overview(setup.manifest, Turn(journal.turn, claim, ending)), trails, setup.answers, setup.box
+            Overview(setup.manifest, Turn(journal.turn, claim, ending)),
+            trails,
+            setup.answers,
+            folder,
+            setup.box,
         )
         try:
             _end(journal, replace(ending, questions=run.questions))
         except AgentcoreError:
             if ending.status != RunStatus.FAILED:  # Otherwise the step's error says more.
                 raise
-        publish_run(run)
+        with suppress(AgentcoreError):  # The bill is read from the store, which may be what failed.
+            publish_run(run)
         return run, outcome
 
     def _schedule(self, scheduler: Scheduler, initial: Initial) -> Outcome:
@@ -137,9 +143,10 @@ class Execution:
         self._stop_reason = reason
         warn("Stopping once the running steps have finished and are recorded.")
 
-    def _must_stop(self, max_seconds: float | None) -> bool:
+    def _must_stop(self, max_seconds: float | None, meter: Meter) -> bool:
         if self._stop_reason is None and max_seconds and time.monotonic() - self._started > max_seconds:
             self._stop_reason = f"It used up its max_seconds of {max_seconds:g}."
+        self._stop_reason = self._stop_reason or meter.exceeded()
         return self._stop_reason is not None
 
     def _ending(self, outcome: Outcome, setup: Setup) -> Ending:
@@ -152,7 +159,10 @@ class Execution:
                     f"Step {failure.label!r} failed. {describe(failure.error, setup)}",
                 )
             elif outcome.stopped or outcome.failures:
-                status, reason = RunStatus.STOPPED, self._stop_reason or "Prefect suspended it."
+                status, reason = (
+                    RunStatus.STOPPED,
+                    self._stop_reason or setup.meter.exceeded() or "Prefect suspended it.",
+                )
             else:
                 status = RunStatus.WAITING
         return Ending(status=status, at=time.time(), reason=reason)

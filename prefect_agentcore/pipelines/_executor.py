@@ -114,10 +114,15 @@ class Executor:
             await asyncio.to_thread(reuse.offer, result)
         return self._accept(job, result, task_run)
 
-    def _accept(self, job: Job, record: StepRecord, task_run: UUID | None) -> Outcome:
+    def _note(self, job: Job, record: StepRecord) -> None:
         self._progress.trail(job.slot.id).add(job.execution, record)
-        if record.status == "waiting":
-            return Halt(waiting=True)
+        if record.paid.calls and not record.reused_from:  # It may have been paid in another process.
+            self._setup.meter.by_execution[job.execution] = record.paid
+
+    def _accept(self, job: Job, record: StepRecord, task_run: UUID | None) -> Outcome:
+        self._note(job, record)
+        if not record.complete:
+            return Halt(waiting=record.status == "waiting", stopped=record.status == "stopped")
         outcome = self._progress.accept(job.slot, record)
         return replace(outcome, task_runs=(task_run,)) if task_run and isinstance(outcome, Point) else outcome
 
@@ -134,7 +139,7 @@ class Executor:
         if record.tolerated:
             warn(f"Optional step {job.label!r} failed, and the run goes on. {record.reason}")
         elif record.status == "failed":
-            self._progress.trail(job.slot.id).add(job.execution, record)
+            self._note(job, record)
             return Halt.failed(job.slot, error)
         return self._accept(job, record, task_run)
 
@@ -159,7 +164,7 @@ class Executor:
         )
         return RunRefusedError(
             f"Step {slot.label!r} is not idempotent, and {how}. {blank.reason or ''}".rstrip()
-            + "\nCheck its effect. Then resume with --force to run it again, or give it a skip_when that can tell."
+            + "\nCheck its effect. Then pass --force to run it again, or give it a skip_when that can tell."
         )
 
 

@@ -12,8 +12,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from prefect_agentcore._documents import digest
 from prefect_agentcore.artifacts import Ticket
 from prefect_agentcore.errors import StateError
 from prefect_agentcore.pipelines._context import StepContext, Unanswered
@@ -28,6 +30,7 @@ from prefect_agentcore.results._entries import Contribution
 from prefect_agentcore.results._extraction import Producer
 from prefect_agentcore.results._ledger import Posting
 from prefect_agentcore.results._view import current_view
+from prefect_agentcore.runs._calls import CallLog, OverBudget, current_calls
 from prefect_agentcore.runs._identity import path_of, storage_name
 from prefect_agentcore.runs._journal import record_name
 from prefect_agentcore.runs._records import Question, Status, StepRecord, Told, question_key
@@ -52,10 +55,26 @@ class Attempt:
         self.state._replay(saved.writes)
         self.view = ResultsView(start.history, job.told())
         self.view.record(files=saved.recorded.files, facts=saved.recorded.facts)
+        self.calls = job.calls
         self.tickets: list[Ticket] = []
         self.unanswered: dict[Question, None] = {}
         self.answered = saved.answered
         self.context = StepContext(self)
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Let `current_results()` and agents' capabilities find this attempt."""
+        view, calls, itself = (
+            current_view.set(self.view),
+            current_calls.set(self.calls),
+            current_attempt.set(self),
+        )
+        try:
+            yield
+        finally:
+            current_view.reset(view)
+            current_calls.reset(calls)
+            current_attempt.reset(itself)
 
     def answer(self, question: Question) -> bool | str | None:
         """The answer, if there is one. If not, the step will end as waiting."""
@@ -115,6 +134,25 @@ class Job:
             self._cut = cut(start.history, start.reach, names, ledger.settings.max_chars) if ledger else Cut()
         return self._cut
 
+    @cached_property
+    def calls(self) -> CallLog:
+        setup = self.setup
+
+        def basis() -> str:
+            files = watched_files(setup.workdir, [self.step.watch])[self.step.watch]
+            return digest(self._blank.parents, self._blank.given, files)
+
+        return CallLog(
+            setup.journal,
+            self.slot.id,
+            self.execution,
+            continued=setup.journal.turn > 1,
+            basis=basis,
+            meter=setup.meter,
+            secrets=setup.secrets,
+            warn=warn,
+        )
+
     @property
     def needs_body(self) -> bool:
         """A retry that follows a failed write of the record repeats only the write."""
@@ -129,20 +167,20 @@ class Job:
         if not self.step.idempotent:
             self.setup.journal.record(self.execution, replace(self._blank, status="started"))
         self._attempt = attempt = Attempt(self)
-        view_token, attempt_token = current_view.set(attempt.view), current_attempt.set(attempt)
-        try:
-            yield attempt
-        except* Unanswered:
-            pass
-        finally:
-            current_view.reset(view_token)
-            current_attempt.reset(attempt_token)
+        self.calls.start_attempt()
+        with attempt.as_current():
+            try:
+                yield attempt
+            except* (Unanswered, OverBudget):  # The attempt has noted why it ended.
+                pass
 
     def finish(self) -> StepRecord:
-        """After the body has returned, or has asked what nobody has answered."""
+        """After the body has returned, has asked what nobody has answered, or has met the run's cap."""
         if self._outcome is None:
             waiting = self._attempt is not None and self._attempt.unanswered
-            self._outcome = self._conclude("waiting" if waiting else "done")
+            self._outcome = self._conclude(
+                "waiting" if waiting else "stopped" if self.calls.over_budget else "done"
+            )
         return self._store(self._outcome)
 
     def skip(self) -> StepRecord:
@@ -191,11 +229,12 @@ class Job:
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
         )
         if record.complete:
-            record = replace(record, results=self._contribute(attempt, status))
+            with attempt.as_current():  # A summary is on the step's bill.
+                record = replace(record, results=self._contribute(attempt, status))
             post(self.setup, record)
         if status != "skipped":
             publish_step(self.label, attempt.view, record.results, attempt.tickets)
-        return record
+        return replace(record, paid=self.calls.paid, replayed=self.calls.replayed)
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
         state = attempt.state if status == "done" else self.slot.reader()

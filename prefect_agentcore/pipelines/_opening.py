@@ -31,9 +31,11 @@ from prefect_agentcore.pipelines._definition import definition_of, explicit_vers
 from prefect_agentcore.pipelines._inputs import Initial
 from prefect_agentcore.pipelines._parameters import stored_parameters
 from prefect_agentcore.pipelines._setup import Deps, Setup, checked_scope
+from prefect_agentcore.runs._calls import bill_of, read_calls
 from prefect_agentcore.runs._identity import INPUT, Part, StepId
 from prefect_agentcore.runs._journal import Folder, Journal, Trail
 from prefect_agentcore.runs._records import Claim, Manifest
+from prefect_agentcore.runs._usage import Meter
 
 
 @dataclass(kw_only=True)
@@ -101,7 +103,7 @@ class Opening:
             else resolve_ledger(None if results is True else results, self.store, self.folder.run_id)
         )
         artifacts = definition.artifacts and loaded(definition.artifacts)
-        earlier = self.manifest or (self.carried and self.carried.source)
+        earlier = self.manifest or (self.carried.source if self.carried else None)
         workdir = self._workdir(state, earlier)
         tenant, principal = checked_scope(_chosen(definition.scope, state))
         if earlier and (tenant, principal) != (earlier.tenant, earlier.principal):
@@ -135,8 +137,15 @@ class Opening:
             answers=answers,
             secrets=self.secrets,
             deps=Deps(next(filter(None, factories), None)),
+            meter=self._meter(),
             summarize=next(filter(None, summarizers), None),
         )
+
+    def _meter(self) -> Meter:
+        meter = Meter(self.definition.max_tokens, self.definition.max_cost)
+        if self.manifest and (meter.max_tokens or meter.max_cost):
+            meter.by_execution["earlier turns"] = bill_of(read_calls(self.folder), ()).paid
+        return meter
 
     def _workdir(self, state: Mapping[str, Any], earlier: Manifest | None) -> Path:
         declared = _chosen(self.definition.workdir, state)

@@ -40,8 +40,8 @@ def restored_parameters(stored: Mapping[str, Parameter], given: Mapping[str, Any
     needed = {name: parameter for name, parameter in stored.items() if name not in given}
     if withheld := [name for name, parameter in needed.items() if parameter.kind == "withheld"]:
         raise RunRefusedError(
-            f"The run's record does not hold {', '.join(map(repr, withheld))}: secrets and values that are not JSON "
-            f"are never stored. Pass --param {withheld[0]}=VALUE, or parameters= in Python."
+            f"The run's record does not hold {', '.join(map(repr, withheld))}: secrets, and values that are "
+            f"not JSON, are never stored. Pass --param {withheld[0]}=VALUE, or parameters= in Python."
         )
     values = {name: load_block(p.value) if p.kind == "block" else p.value for name, p in needed.items()}
     return {**values, **given}

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, overload
+from typing import Any, ParamSpec, Protocol, cast, overload
 
 from prefect import Flow
 
@@ -55,6 +55,8 @@ def pipeline(
     workdir: str | Path | OfState | None = None,
     deps: Callable[[], Any] | None = None,
     max_seconds: float | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
     **flow_options: Any,
 ) -> _Decorator:
     """Make a Prefect flow that runs `steps`, and gives a `Run`.
@@ -73,6 +75,8 @@ def pipeline(
         workdir: What globs and facts' paths are relative to. By default, the current folder.
         deps: Makes `ctx.deps`, once in each process. What it makes is never stored.
         max_seconds: After this long no step is started, and the run can be resumed.
+        max_tokens: Once the run has used this many, resumes included, it stops.
+        max_cost: The same, in US dollars.
         **flow_options: Prefect's flow options, such as `name`, `retries` and `task_runner`.
 
     `results`, `scope` and `workdir` may be functions of the initial state.
@@ -99,6 +103,8 @@ def pipeline(
             workdir=workdir,
             deps=deps,
             max_seconds=max_seconds,
+            max_tokens=max_tokens,
+            max_cost=max_cost,
         )
         faults += _option_faults(definition, flow_options)
         if faults:
@@ -106,7 +112,7 @@ def pipeline(
         version = flow_options.get("version") or definition.default_version
         return Flow(_flow_function(definition), **{**flow_options, "version": version})
 
-    return decorate
+    return cast(_Decorator, decorate)
 
 
 def _flow_function(definition: Definition) -> Callable[..., Any]:
@@ -157,9 +163,11 @@ def _option_faults(definition: Definition, flow_options: Mapping[str, Any]) -> l
     for option in ("deps", "summarize"):
         if (value := getattr(definition, option)) is not None and not callable(value):
             faults.append(f"{option} must be a function.")
-    seconds = definition.max_seconds
-    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
-        faults.append(f"max_seconds must be a positive number, not {seconds!r}.")
+    for option in ("max_seconds", "max_tokens", "max_cost"):
+        if (cap := getattr(definition, option)) is not None and not (
+            isinstance(cap, int | float) and cap > 0
+        ):
+            faults.append(f"{option} must be a positive number, not {cap!r}.")
     if not callable(definition.scope):
         try:
             checked_scope(definition.scope)

@@ -77,7 +77,7 @@ class Progress:
                 self.void(record, None)
 
     def commit_structural(self, slot: Slot, record: StepRecord) -> Outcome:
-        """Accept a commit that follows from the state alone. Each turn makes it anew, under the same token."""
+        """Accept a commit that follows from the state alone. Each turn makes it anew, with one token."""
         record = replace(record, structural=True, token=digest(slot.id, record.parents, record.status))
         stored = self.trail(slot.id).current
         if stored is None or replace(stored, turn=record.turn) != record:

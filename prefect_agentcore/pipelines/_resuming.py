@@ -143,7 +143,7 @@ class _Source:
         stored = {
             name: p for name, p in self.overview.turn.claim.parameters.items() if name in signature.parameters
         }
-        bound = inspect.BoundArguments(signature, restored_parameters(stored, given or {}))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature, restored_parameters(stored, given or {}))
         try:
             if unknown := [name for name in bound.arguments if name not in signature.parameters]:
                 raise TypeError(f"it has no parameter {unknown[0]!r}")

@@ -118,7 +118,7 @@ class Reuse:
 
 
 def copy_artifacts(setup: Setup, source_run: str, refs: Iterable[str]) -> bool:
-    """Copy artifacts into this run under the same refs, so that it depends on no other. False if one is gone."""
+    """Copy artifacts into this run, so that it depends on no other. False if one is gone."""
     source, target = setup.box(source_run), setup.box()
     missing = [ref for ref in refs if not copy_artifact(ref, source, target)]
     return not missing

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from prefect.exceptions import PrefectSignal
 
@@ -34,6 +34,8 @@ from prefect_agentcore.pipelines._tasks import run_subflow, show
 from prefect_agentcore.results._history import Reach
 from prefect_agentcore.runs._identity import INPUT, Part, StepId, namespace_of
 from prefect_agentcore.ui._logs import warn
+
+_Result = TypeVar("_Result")
 
 DEFAULT_CONCURRENCY = 32
 MAX_ITEMS = 100_000
@@ -262,7 +264,7 @@ class Scheduler:
         return outcome
 
 
-async def _contained(slot: Slot, work: Awaitable[Any]) -> Any:
+async def _contained(slot: Slot, work: Awaitable[_Result]) -> _Result | Halt:
     """An error ends one branch only, so that the steps in flight on the others finish and are recorded."""
     try:
         return await work

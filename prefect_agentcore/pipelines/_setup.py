@@ -20,6 +20,7 @@ from prefect_agentcore.results._ledger import Ledger
 from prefect_agentcore.results._summaries import Summarizer
 from prefect_agentcore.runs._journal import Journal
 from prefect_agentcore.runs._records import Manifest
+from prefect_agentcore.runs._usage import Meter
 from prefect_agentcore.ui._logs import warn
 
 _MAX_REMEMBERED_DEPS = 16
@@ -68,6 +69,7 @@ class Setup:
     answers: Mapping[str, bool | str]
     secrets: Secrets
     deps: Deps
+    meter: Meter
     summarize: Summarizer | None
 
     def box(self, run_id: str | None = None, on_put: Callable[[Ticket], object] | None = None) -> ArtifactBox:
@@ -83,7 +85,9 @@ class Setup:
 
     def extraction(self, state: Mapping[str, Any]) -> Extraction | None:
         """None if the ledger is switched off."""
-        return self.ledger and Extraction(
+        if self.ledger is None:
+            return None
+        return Extraction(
             workdir=self.workdir,
             state=state,
             settings=self.ledger.settings,

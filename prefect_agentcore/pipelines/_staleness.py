@@ -33,7 +33,7 @@ def differences(before: Digests, after: Digests) -> dict[str, tuple[str, str]]:
 
 
 class Staleness:
-    """Judges records against the work folder as it was when this turn began, before any step could edit it."""
+    """Judges records against the work folder as it was when this turn began, before any step ran."""
 
     def __init__(self, workdir: Path, watch_lists: Iterable[WatchList], trails: Iterable[Trail]) -> None:
         records = [

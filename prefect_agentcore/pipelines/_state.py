@@ -152,7 +152,7 @@ class State(StateReader, MutableMapping[str, Any]):
             if self._size - freed + len(text) > MAX_COMMIT_BYTES:
                 raise StateError(
                     f"Cannot write state[{key!r}]: one step may write at most {MAX_COMMIT_BYTES // 2**20} MiB. "
-                    "Put large data in artifacts, with ctx.artifacts.put(), and keep the ticket in the state."
+                    "Put large data in ctx.artifacts, and keep the ticket in the state."
                 )
             if draft is None or verb in TOTAL_VERBS:
                 draft = self._drafts[key] = _Draft([], 0, 0)

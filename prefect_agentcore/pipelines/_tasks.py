@@ -6,7 +6,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -14,7 +14,7 @@ from uuid import UUID
 from prefect import Flow, Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun, TaskRunResult
-from prefect.context import TaskRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.states import Cancelled, Completed, Failed
 from prefect.task_engine import run_task_async, run_task_sync
 from prefect.task_runners import TaskRunner
@@ -89,8 +89,8 @@ class _Handle:
 
 
 def _result(record: StepRecord) -> Any:
-    if record.status == "waiting":
-        return Cancelled(name="Waiting", message="It needs an answer.", data=_Handle(record))
+    if not record.complete:
+        return Cancelled(name=record.status.title(), data=_Handle(record))
     return _Handle(record)
 
 
@@ -138,9 +138,13 @@ async def run_subflow(
 ) -> tuple[Outcome, UUID]:
     """Run `body` in a subflow. A task wraps it, since only a task has outgoing edges."""
     outcomes: list[Outcome] = []
+    outside = copy_context()
 
     async def keep_outcome() -> State[Any]:
-        outcomes.append(outcome := await body())
+        # Inside the wrapper's transaction, one step's failure would roll back the steps that are done.
+        inside = FlowRunContext.get()
+        assert inside is not None
+        outcomes.append(outcome := await asyncio.create_task(_within(inside, body), context=outside))
         if not isinstance(outcome, Halt):
             return Completed()
         if outcome.failures:
@@ -173,8 +177,13 @@ async def run_subflow(
     return outcomes[0], _id_of(state)
 
 
+async def _within(context: FlowRunContext, body: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    with context.model_copy():
+        return await body()
+
+
 async def _call_subflow(label: str, after: None) -> State[Any]:
-    ended: State[Any] = await _subflow.get()[0](label, return_state=True)  # type: ignore[misc]
+    ended: State[Any] = await _subflow.get()[0](label, return_state=True)
     return State(type=ended.type, name=ended.name, message=ended.message)
 
 

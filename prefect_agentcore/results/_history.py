@@ -13,7 +13,7 @@ from prefect_agentcore.results._facts import Fact, FactKey, key_of
 
 @dataclass(frozen=True)
 class History:
-    """An immutable fold of contributions. Each step extends its parents' history, so none rereads the ledger."""
+    """An immutable fold of contributions. A step extends its parents' history, and rereads nothing."""
 
     entries: dict[str, Entry] = field(default_factory=dict)
     """By id, oldest first."""

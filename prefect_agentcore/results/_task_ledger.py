@@ -31,6 +31,8 @@ class Standing:
 class TaskLedger:
     """One process's copy of the postings of one attempt of a flow run and its subflows."""
 
+    _everything: History
+
     def __init__(self, ledger: Ledger, attempt: str) -> None:
         self.ledger = ledger
         self._attempt = attempt

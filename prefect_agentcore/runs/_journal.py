@@ -58,7 +58,7 @@ class Trail:
     def checkpoint(self) -> StepRecord | None:
         """The progress that its next attempt may start from."""
         for records in self.newest_first():
-            if "finished" in records and records["finished"].status not in ("failed", "waiting"):
+            if "finished" in records and records["finished"].status not in ("failed", "waiting", "stopped"):
                 return None
             if "checkpoint" in records:
                 return records["checkpoint"]
@@ -111,7 +111,7 @@ class Folder:
         matches = map(_CLAIM_KEY.fullmatch, self.bucket.keys(self.key("turns/")))
         number = max((int(match["turn"]) for match in matches if match), default=0)
         claim = self.read(Claim, turn_name(number, "claim")) if number else None
-        return claim and Turn(number, claim, self.read(Ending, turn_name(number, "ending")))
+        return Turn(number, claim, self.read(Ending, turn_name(number, "ending"))) if claim else None
 
     def trails(self) -> dict[StepId, Trail]:
         trails: dict[StepId, Trail] = {}
@@ -144,7 +144,7 @@ class Journal:
     def check_owner(self) -> None:
         if self.folder.bucket.read(self.folder.key(turn_name(self.turn + 1, "claim"))) is not None:
             raise RunRefusedError(
-                f"Another process has taken over run {self.folder.run_id}, so this one may no longer write to it."
+                f"Another process has taken over run {self.folder.run_id}, so this one may not write."
             )
 
     def write(self, name: str, document: object) -> None:

@@ -10,6 +10,7 @@ from prefect_agentcore._documents import digest
 from prefect_agentcore.results._entries import Contribution
 from prefect_agentcore.results._view import Recorded
 from prefect_agentcore.runs._identity import StepId, label_of
+from prefect_agentcore.runs._usage import Usage
 from prefect_agentcore.trace._verbs import Verb
 
 
@@ -107,10 +108,12 @@ class Told:
     Attributes:
         prompt: The step's `ctx.results.prompt`.
         omitted: The labels of the entries that the budget dropped.
+        requests: What its agents sent to their models, as JSON, in all its attempts.
     """
 
     prompt: str = ""
     omitted: tuple[str, ...] = ()
+    requests: tuple[Any, ...] = ()
 
     def __str__(self) -> str:
         return self.prompt
@@ -147,7 +150,7 @@ class Answer:
     at: float
 
 
-Status = Literal["started", "checkpoint", "done", "skipped", "failed", "waiting", "void"]
+Status = Literal["started", "checkpoint", "done", "skipped", "failed", "waiting", "stopped", "void"]
 
 EVERY_KEY = "\x1f"
 """Stands in `StepRecord.reads` for the set of keys, which a step reads when it iterates over the state."""
@@ -193,6 +196,10 @@ class StepRecord:
     tickets: tuple[str, ...] = ()
     reused_from: str | None = None
     seconds: float = 0
+    paid: Usage = field(default_factory=Usage)
+    """What this execution's calls used."""
+    replayed: Usage = field(default_factory=Usage)
+    """What the calls that it took over from earlier executions had used."""
 
     @property
     def label(self) -> str:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore.errors import RecordError, RunNotFoundError
+from prefect_agentcore.runs._calls import bill_of, read_calls, read_requests
 from prefect_agentcore.runs._identity import StepId, is_bookkeeping
 from prefect_agentcore.runs._journal import Folder, Trail, Turn
 from prefect_agentcore.runs._lease import seems_alive
 from prefect_agentcore.runs._log import commit_log, nesting, standing_records
 from prefect_agentcore.runs._records import Manifest, Question, RunStatus, StepRecord, Told, question_key
+from prefect_agentcore.runs._usage import Bill
 from prefect_agentcore.trace import CommitLog, CommitRangeIndex
 
 if TYPE_CHECKING:
@@ -104,7 +106,8 @@ class Run:
         overview: Overview,
         trails: Mapping[StepId, Trail],
         answers: Mapping[str, bool | str],
-        open_box: Callable[[], ArtifactBox] | None = None,
+        folder: Folder,
+        open_box: Callable[[], ArtifactBox],
     ) -> None:
         self.id = overview.manifest.id
         self.name = overview.manifest.name
@@ -116,7 +119,7 @@ class Run:
         self._records = standing_records(trails.values())
         self._commits = [record for record in self._records if record.complete]
         self._answered = frozenset(answers)
-        self._open_box = open_box
+        self._store: tuple[Folder, Callable[[], ArtifactBox]] | None = (folder, open_box)
 
     @cached_property
     def log(self) -> CommitLog:
@@ -159,17 +162,28 @@ class Run:
     @property
     def artifacts(self) -> ArtifactBox:
         """The box that its steps had as `ctx.artifacts`."""
-        if self._open_box is None:
-            raise RunNotFoundError("An unpickled run has no store. Use open_run(run.id).artifacts.")
-        return self._open_box()
+        return self._stored()[1]()
+
+    @cached_property
+    def bill(self) -> Bill:
+        """The tokens and cost of its model calls, failed attempts included."""
+        return bill_of(read_calls(self._stored()[0]), self._records)
 
     def told(self, step: str) -> Told:
         """What the step with this label was told of earlier steps."""
-        return self._record_of(step).told
+        record = self._record_of(step)
+        return replace(
+            record.told, requests=read_requests(self._store[0], record.step) if self._store else ()
+        )
 
     def nested_in(self, commit: int) -> tuple[str, ...]:
         """The labels of the nested pipelines that a commit belongs to, outermost first."""
         return tuple(span.label for span in self._nesting.enclosing(commit))
+
+    def _stored(self) -> tuple[Folder, Callable[[], ArtifactBox]]:
+        if self._store is None:
+            raise RunNotFoundError("An unpickled run has no store. Use open_run(run.id).")
+        return self._store
 
     def _record_of(self, step: str) -> StepRecord:
         if step not in self.steps:
@@ -191,14 +205,14 @@ class Run:
                 return StepStatus.RESTORED
             case "started":
                 return StepStatus.PENDING if self._overview.alive and not earlier else StepStatus.UNKNOWN
-            case "void":
+            case "void" | "stopped":
                 return StepStatus.PENDING
         return StepStatus(record.status)
 
     def __getstate__(self) -> dict[str, Any]:
         # Prefect may persist a flow's result, and a store's credentials must not go with it.
         cached = ("log", "_nesting")
-        return {name: value for name, value in vars(self).items() if name not in cached} | {"_open_box": None}
+        return {name: value for name, value in vars(self).items() if name not in cached} | {"_store": None}
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} of {self.pipeline!r}: {self.status}>"

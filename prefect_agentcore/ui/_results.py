@@ -7,6 +7,7 @@ from prefect_agentcore.artifacts import Ticket
 from prefect_agentcore.results import Entry, ResultsView
 from prefect_agentcore.results._entries import Contribution
 from prefect_agentcore.runs import Run
+from prefect_agentcore.runs._usage import bill_rows
 from prefect_agentcore.ui._markdown import code_block, escape, table
 from prefect_agentcore.ui._publish import keep_current, publish
 
@@ -49,6 +50,8 @@ def publish_run(run: Run) -> None:
     if run.reason:
         parts.append(escape(run.reason))
     parts.append(_capped_table(["Step", "Status", "Seconds", "Facts", "Note"], rows))
+    if run.bill.steps:
+        parts += ["### Bill", _capped_table(["Step", "Paid", "Reused"], bill_rows(run.bill))]
     if run.questions:
         asked = [(question.step, question.id, question.prompt) for question in run.questions]
         parts += ["### Waiting for", _capped_table(["Step", "Id", "Question"], asked)]

@@ -1,0 +1,106 @@
+"""Tokens and cost: what calls used, and the caps on a run's total."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What some model calls used. Two of them can be added.
+
+    Attributes:
+        calls: How many calls.
+        input_tokens: The tokens sent, cached ones included.
+        output_tokens: The tokens received.
+        known_cost: US dollars, for the calls whose price is known.
+        unpriced_calls: How many calls have no known price.
+    """
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    known_cost: float = 0
+    unpriced_calls: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars, or None if any call's price is unknown."""
+        return None if self.unpriced_calls else self.known_cost
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
+
+    def __str__(self) -> str:
+        cost = f"${self.known_cost:.4f}"
+        if self.unpriced_calls:
+            cost = f"{cost} + unknown" if self.known_cost else "cost unknown"
+        return f"{self.calls} call(s), {self.input_tokens:,} in, {self.output_tokens:,} out, {cost}"
+
+
+def one_call(input_tokens: int, output_tokens: int, cost: float | None) -> Usage:
+    return Usage(
+        calls=1,
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        known_cost=cost or 0,
+        unpriced_calls=int(cost is None),
+    )
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    return sum(usages, Usage())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bill:
+    """What a run, or one of its steps, has used in all its attempts.
+
+    Attributes:
+        paid: The calls that were made.
+        reused: The calls that were spared, by replaying an answer or by reusing another run's step.
+        steps: For a run, the bill of each step that has one, by label.
+    """
+
+    paid: Usage = field(default_factory=Usage)
+    reused: Usage = field(default_factory=Usage)
+    steps: Mapping[str, Bill] = field(default_factory=dict)
+
+
+def bill_rows(bill: Bill) -> list[tuple[str, str, str]]:
+    """The whole run and then each step, with what it paid and what it reused."""
+    parts = {"(all steps)": bill, **bill.steps}
+    return [(label, _shown(part.paid), _shown(part.reused)) for label, part in parts.items()]
+
+
+def _shown(usage: Usage) -> str:
+    return str(usage) if usage.calls else "-"
+
+
+@dataclass
+class Meter:
+    """A run's spending against its caps. A step in another process knows only what was spent when it left."""
+
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    by_execution: dict[str, Usage] = field(default_factory=dict)
+
+    def exceeded(self) -> str | None:
+        if self.max_tokens is None and self.max_cost is None:
+            return None
+        spent = total(self.by_execution.copy().values())
+        if self.max_tokens is not None and spent.tokens >= self.max_tokens:
+            return f"It has used {spent.tokens:,} tokens, and max_tokens is {self.max_tokens:,}. Raise that first."
+        if self.max_cost is not None and spent.known_cost >= self.max_cost:
+            return (
+                f"It has cost ${spent.known_cost:.4f}, and max_cost is {self.max_cost:g}. Raise that first."
+            )
+        return None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Meter, (self.max_tokens, self.max_cost, self.by_execution.copy())
