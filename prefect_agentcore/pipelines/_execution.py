@@ -93,9 +93,9 @@ class Execution:
         setup = opening.setup(journal, initial, folder.answers() if last else {})
         if opening.carried:
             opening.carried.store(setup)
-        mark(folder, claim)
         if opening.manifest is None:
             journal.write("run.json", setup.manifest)
+        mark(folder, claim)
         progress = Progress(setup, trails)
         # Prefect may retry the flow, and a person forced only this attempt.
         force, opening.request.force = opening.request.force, False
