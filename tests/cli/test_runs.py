@@ -1,0 +1,145 @@
+import json
+import runpy
+
+import pytest
+
+from prefect_agentcore import RunWaiting, open_run
+from prefect_agentcore.cli import main
+from tests.support.pipelines import python, write_script
+
+SCRIPT = """
+    from pathlib import Path
+    from pydantic import SecretStr
+    from prefect_agentcore import Fact, pipeline, step
+
+    @step(watch="*.txt")
+    def plan(ctx):
+        ctx.results.record(facts=[Fact(kind="type", name="Order\\x1b[2J")])
+
+    @step(after=plan)
+    def api(ctx):
+        if Path("broken").exists():
+            raise ValueError("it broke\\x1b[2J")
+        return {"api": [ctx.state["style"], ctx.state["depth"]]}
+
+    @step(after=plan)
+    def docs(ctx):
+        if Path("careful").exists():
+            return {"ok": ctx.ask("publish", "Publish?"), "title": ctx.ask("title", "Title?", kind="text")}
+
+    @pipeline(steps=[plan, api, docs])
+    def build(style: str = "rest", depth: int = 1, token: SecretStr | None = None):
+        return {"style": style, "depth": depth}
+"""
+
+
+@pytest.fixture
+def build(prefect_server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return runpy.run_path(str(write_script(tmp_path / "build.py", SCRIPT)))["build"]
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        code = main(arguments)
+        return code, *capsys.readouterr()
+
+    return call
+
+
+def test_runs_show_and_told_read_the_record_without_prefect(build, cli, default_store):
+    assert cli("runs") == (0, "", "This store holds no runs. --store names another.\n")
+    first, second = build(), build()
+    assert [row["id"] for row in json.loads(cli("runs", "--json")[1])] == [second.id, first.id]
+    assert first.name not in cli("runs", "--limit", "1")[1]
+    assert [line.split()[:2] for line in cli("show", first.name)[1].splitlines()[-3:]] == [
+        ["plan", "done"],
+        ["api", "done"],
+        ["docs", "done"],
+    ]
+    assert cli("told", "last", "api")[1] == second.told("api").prompt + "\n"
+    assert "\x1b" not in cli("told", "last", "api")[1]
+
+    probe = "import sys; from prefect_agentcore.cli import main; main(sys.argv[1:]); assert 'prefect' not in sys.modules"
+    for arguments in (["runs"], ["show", "last"], ["told", "last", "api"], ["prune", "--older-than", "9w"]):
+        done = python("-c", probe, *arguments, "--store", default_store, env={"PREFECT_API_URL": ""})
+        assert done.returncode == 0, done.stderr
+
+
+def test_an_expected_error_is_one_message_and_an_exit_code(build, cli):
+    build()
+    assert cli("show", "nope")[:2] == (1, "")
+    assert cli("told", "last", "apy")[2].endswith("has no step 'apy'. Try: api.\n")
+    assert cli("show")[0] == cli("prune", "--older-than", "soon")[0] == cli("runs", "--limit", "0")[0] == 2
+    assert "no such block" in cli("runs", "--store", "s3-artifact-store/nope")[2]
+    assert "done already" in cli("resume", "last")[2]
+
+
+def test_resume_says_what_it_lacks(build, cli, tmp_path):
+    (tmp_path / "broken").touch()
+    with pytest.raises(ValueError, match="it broke"):
+        build(token="hunter2")
+    assert "\x1b" not in cli("show", "last")[1]
+    assert "--param token=VALUE" in cli("resume", "last")[2]
+    (tmp_path / "build.py").rename(tmp_path / "moved.py")
+    assert "--entrypoint" in cli("resume", "last")[2]
+    (tmp_path / "token").write_bytes("hunter2\r\n".encode("utf-16"))
+    complete = ["resume", "last", "--entrypoint", "moved.py:build", "--param", "token=@token"]
+    assert "valid integer" in cli(*complete, "--param", "depth=deep")[2]
+    code, _, errors = cli(*complete)
+    assert (code, "failed at step 'api'" in errors.splitlines()[-1]) == (1, True)
+    (tmp_path / "broken").unlink()
+    assert cli(*complete, "--param", "style=1", "--param", "depth=2")[0] == 0
+    assert open_run("last").state["api"] == ["1", 2]
+
+
+def test_answer_continues_the_run_and_exits_3_while_it_waits(build, cli, tmp_path):
+    (tmp_path / "careful").touch()
+    with pytest.raises(RunWaiting):
+        build()
+    assert "publish: Publish? (yes, no)" in cli("show", "last")[1]
+    assert cli("answer", "last", "publish", "maybe")[0] == 1
+    code, output, _ = cli("answer", "last", "publish", "Yes", "--json")
+    assert (code, [question["id"] for question in json.loads(output)["questions"]]) == (3, ["title"])
+    assert cli("answer", "last", "title", "-5% in Q3")[0] == 0
+    assert (open_run("last").state["ok"], open_run("last").state["title"]) == (True, "-5% in Q3")
+
+
+def test_a_dry_run_lists_what_a_rerun_then_runs(build, cli, tmp_path):
+    original = build()
+
+    def planned(*arguments):
+        rows = json.loads(cli("rerun", original.id, "--dry-run", "--json", *arguments)[1])
+        assert cli("rerun", original.id, *arguments)[0] == 0
+        assert {row["step"]: "done" if row["runs"] else "restored" for row in rows} == {
+            label: step.status for label, step in open_run("last").steps.items()
+        }
+        return [row["reason"] for row in rows]
+
+    assert planned("--from", "docs") == [None, None, "the rerun starts at docs"]
+    assert planned("--from", "docs", "--set", "depth=2")[1] == "state['depth'] changed"
+    (tmp_path / "notes.txt").touch()
+    assert planned("--from", "docs")[:2] == ["notes.txt changed", "it comes after plan"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        (" style = 1.10 ", ["1.10", 1]),
+        ('style="a=b"', ["a=b", 1]),
+        ('depth=[1, {"a": true}]', ["rest", [1, {"a": True}]]),
+        ("depth=True", ["rest", True]),
+        ("depth=NaN", ["rest", "NaN"]),
+    ],
+)
+def test_set_reads_values_as_people_type_them(build, cli, typed, expected):
+    assert cli("rerun", build().id, "--from", "api", "--set", typed)[0] == 0
+    assert open_run("last").state["api"] == expected
+
+
+def test_set_refuses_broken_json_and_a_missing_value(build, cli):
+    build()
+    assert "looks like JSON" in cli("rerun", "last", "--from", "api", "--set", "depth=[1,")[2]
+    assert "takes KEY=VALUE" in cli("rerun", "last", "--from", "api", "--set", "depth")[2]

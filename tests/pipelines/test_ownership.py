@@ -1,0 +1,70 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from prefect_agentcore import Fact, open_run, resume, step
+from prefect_agentcore.errors import RunRefusedError
+from prefect_agentcore.runs import _lease
+from tests.support.buckets import new_store
+from tests.support.pipelines import Switch, eventually, flow_of, last_flow_run_id
+
+
+@pytest.fixture(params=["local", "moto"])
+def store(request, tmp_path):
+    return new_store(request.param, tmp_path)
+
+
+def test_of_two_resumes_at_once_one_wins(store, monkeypatch):
+    monkeypatch.setattr(_lease, "HEARTBEAT_SECONDS", 0.2)
+    switch, entered, release = Switch(), [], threading.Event()
+
+    def work(ctx):
+        switch.check()
+        entered.append(1)
+        release.wait(120)
+
+    flow = flow_of(step(work), store=store)
+    with pytest.raises(RuntimeError):
+        flow()
+    switch.broken = False
+    with ThreadPoolExecutor(2) as pool:
+        resumes = [pool.submit(resume, flow, "last") for _ in range(2)]
+        try:
+            (loser,) = eventually(lambda: [future for future in resumes if future.done()])
+            with pytest.raises(RunRefusedError, match="still running"):
+                resume(flow, "last")
+        finally:
+            release.set()
+    assert isinstance(loser.exception(), RunRefusedError)
+    assert (entered, open_run("last", store).status) == ([1], "done")
+
+
+def test_a_silent_owner_is_superseded_and_can_no_longer_write(monkeypatch):
+    store = new_store("moto")
+    calls, release = [], threading.Event()
+
+    def work(ctx):
+        calls.append(number := len(calls))
+        if number == 0:
+            release.wait(120)
+        ctx.results.record(facts=[Fact(kind="owner", name=f"owner{number}")])
+        return {"by": number}
+
+    flow = flow_of(step(work), store=store)
+    monkeypatch.setattr(_lease, "_beating", lambda journal: threading.Lock())
+    monkeypatch.setattr(_lease, "SILENCE_SECONDS", 1)
+    with ThreadPoolExecutor(1) as pool:
+        frozen = pool.submit(flow)
+        try:
+            eventually(lambda: calls)
+            successor = resume(flow, "last")
+            bucket = store._open_bucket()
+            before = {key: bucket.read(key) for key in bucket.keys(".agentcore/")}
+        finally:
+            release.set()
+    with pytest.raises(RunRefusedError, match="taken over"):
+        frozen.result()
+    assert {key: bucket.read(key) for key in bucket.keys(".agentcore/")} == before
+    run = open_run("last", store)
+    assert (run.state, run.status, last_flow_run_id(run)) == ({"by": 1}, "done", last_flow_run_id(successor))
