@@ -18,6 +18,7 @@ _COMMANDS = {
     "state": ("_trace:state", "Show the state of a run or a log."),
     "why": ("_trace:why", "Say which step wrote a value, and from what."),
     "impact": ("_trace:impact", "Say what a value fed."),
+    "diff": ("_diff:diff", "Say what differs between two runs, and why."),
     "resume": ("_execute:resume", "Continue an unfinished run."),
     "answer": ("_execute:answer", "Answer a run's question, and continue it."),
     "rerun": ("_execute:rerun", "Make a new run that repeats a step and what follows it."),

@@ -1,0 +1,224 @@
+"""Why a step's result differs between two runs: each of its inputs that the records show to differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from prefect_agentcore.runs._calls import Call
+from prefect_agentcore.runs._changes import Comparer
+from prefect_agentcore.runs._evidence import Evidence, entry_json, files_at_start, write_json
+from prefect_agentcore.runs._identity import INPUT, Part, StepId, label_of
+from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, RunStatus, StepRecord
+from prefect_agentcore.trace._values import ABSENT
+
+_MAX_NAMED = 5
+_ENDED = ("done", "skipped", "failed")
+# Providers and clocks make these anew for each response, whatever it says.
+_INCIDENTAL = ("id", "tool_call_id", "signature", "provider_details")
+
+Kind = Literal["file", "code", "parameter", "upstream", "model", "answer", "person", "unfinished", "unknown"]
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: Kind
+    text: str
+    subjects: tuple[str, ...] = ()
+    """All the files, parameters, steps, models or questions that `text` speaks of."""
+
+
+@dataclass(frozen=True)
+class Inquest:
+    before: Evidence
+    after: Evidence
+    comparer: Comparer
+
+    def causes(self, step: StepId) -> tuple[Cause, ...]:
+        """Never empty: where the records show nothing, the one cause says so."""
+        old, new = self.before.records.get(step), self.after.records.get(step)
+        if old and new and old.status in _ENDED and new.status in _ENDED:
+            return tuple(self._inputs(old, new)) or (self._unexplained(old, new),)
+        lacking = self.after if old and (old.status in _ENDED or not new) else self.before
+        return tuple(self._absence(step, lacking)) or (
+            Cause("unknown", "the records do not show why only one run has it"),
+        )
+
+    def differing(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[str, ...]:
+        same = self.comparer.same
+        return tuple(
+            name for name in {**old, **new} if not same(old.get(name, ABSENT), new.get(name, ABSENT))
+        )
+
+    def _inputs(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        yield from self._code(old, new)
+        if old.step == (Part(INPUT),):
+            yield from self._parameters(old, new)
+        yield from self._reads(old, new)
+        if old.step[-1].phase == "set":
+            yield Cause("parameter", "the reruns set different values")
+        if not (old.structural or new.structural):
+            yield from self._item(old, new)
+            yield from _files(old, new)
+            yield from self._results(old, new)
+            yield from self._people(old, new)
+            yield from self._calls(self.before.calls(old.step), self.after.calls(new.step))
+        elif old.status != new.status:
+            yield from self._members(old.step)
+
+    def _code(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        if old.code and new.code and old.code != new.code:
+            # A step's fingerprint takes in the pipeline's version, so the two cannot be told apart.
+            versioned = not old.structural and self.before.manifest.version != self.after.manifest.version
+            text = "the pipeline's version differs, and its code may" if versioned else "its code differs"
+            yield Cause("code", text)
+
+    def _parameters(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        sides = (self.before, self.after)
+        parameters = ({name: vars(each) for name, each in side.claim.parameters.items()} for side in sides)
+        if old.given != new.given and (names := self.differing(*parameters)):
+            yield Cause("parameter", f"a different value was given for {listed(names)}", names)
+        set_by_hand = (side.manifest.rerun.initial if side.manifest.rerun else {} for side in sides)
+        if names := self.differing(*set_by_hand):
+            yield Cause("parameter", f"a rerun set {listed(names)}", names)
+
+    def _reads(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        for key, seen in old.reads.items():
+            if seen == UNCHECKED or new.reads.get(key, seen) == seen:
+                continue
+            if key.endswith(EVERY_KEY):
+                yield Cause("upstream", "it went through the state's keys, which differ")
+                continue
+            # Digests follow the writes, so they also differ for a new ticket to the same content.
+            outlooks = self.before.outlook(old), self.after.outlook(new)
+            if not self.comparer.same(*(outlook.value(key) for outlook in outlooks)):
+                writes = ({by: write_json(w) for by, w in each.writes(key).items()} for each in outlooks)
+                writers = self.differing(*writes)
+                source = (
+                    f"written differently by {listed(writers)}" if writers else "written in another order"
+                )
+                yield Cause("upstream", f"it read {key}, {source}", writers)
+
+    def _item(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        if old.given != new.given:
+            items = self.before.outlook(old).item(old), self.after.outlook(new).item(new)
+            if not self.comparer.same(*items):
+                yield Cause("upstream", "its item differs")
+
+    def _results(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        histories = self.before.outlook(old).history, self.after.outlook(new).history
+        said = (
+            {entry.label: entry_json(entry) for entry in history.entries.values() if any(entry_json(entry))}
+            for history in histories
+        )
+        if labels := self.differing(*said):
+            yield Cause("upstream", f"it was offered different results of {listed(labels)}", labels)
+        elif not self.comparer.same(old.told.prompt, new.told.prompt):
+            yield Cause("upstream", "it was offered the same results in a different prompt")
+
+    def _people(self, old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+        first, second = self.before.answers[old.label], self.after.answers[new.label]
+        ids = tuple(id_ for id_ in first if second.get(id_, first[id_]) != first[id_])
+        if old.answered and new.answered and ids:
+            yield Cause("person", f"a person answered {listed(ids)} differently", ids)
+
+    def _calls(self, old: list[Call], new: list[Call]) -> Iterator[Cause]:
+        models = [sorted({call.model for call in calls if call.model}) for calls in (old, new)]
+        if all(models) and models[0] != models[1]:
+            text = f"it called {listed(models[0])} in the first run, and {listed(models[1])} in the second"
+            yield Cause("model", text, tuple(dict.fromkeys(models[0] + models[1])))
+        first, second = ({call.key: call for call in calls if call.key} for calls in (old, new))
+        answerers = dict.fromkeys(
+            call.model or ("a tool" if call.volatile else "a call")
+            for key, call in first.items()
+            if key in second and not self.comparer.same(_gist(call), _gist(second[key]))
+        )
+        for name in answerers:
+            yield Cause("answer", f"{name} gave a different answer to the same request", (name,))
+
+    def _members(self, group: StepId) -> Iterator[Cause]:
+        failed = {
+            record.label: None
+            for side in (self.before, self.after)
+            for record in side.records.values()
+            if record.status == "failed" and record.step != group and _lies_in(record.step, group)
+        }
+        if failed:
+            yield Cause("upstream", f"{listed(failed)} failed inside it", tuple(failed))
+
+    def _unexplained(self, old: StepRecord, new: StepRecord) -> Cause:
+        first = [_first_request(side.calls(old.step)) for side in (self.before, self.after)]
+        if all(first) and first[0] != first[1]:
+            return Cause("unknown", "its first request to a model differs, and the records do not show why")
+        parameters = self.before.claim.parameters | self.after.claim.parameters
+        hidden = tuple(name for name, parameter in parameters.items() if parameter.kind != "value")
+        if hidden and old.step == (Part(INPUT),):
+            return Cause(
+                "unknown", f"no recorded input differs, but {listed(hidden)} is not recorded", hidden
+            )
+        return Cause("unknown", "no recorded input differs")
+
+    def _absence(self, step: StepId, lacking: Evidence) -> Iterator[Cause]:
+        """Why the run `lacking` has no result for a step."""
+        which = "first" if lacking is self.before else "second"
+        if step[0].name != INPUT and step[0].name not in lacking.claim.steps:
+            yield Cause("code", f"the {which} run's pipeline has no step {step[0].name}")
+        elif step[-1].phase == "set":
+            yield Cause("parameter", "a rerun set these values")
+        elif step not in lacking.records and (cause := self._left_out(step, lacking, which)):
+            yield cause
+        elif lacking.run.status != RunStatus.DONE:
+            yield Cause("unfinished", f"the {which} run ({lacking.run.status}) has not finished it")
+
+    def _left_out(self, step: StepId, lacking: Evidence, which: str) -> Cause | None:
+        """Whether a loop, a fan-out or a nested pipeline around the step did without it."""
+        for depth, part in enumerate(step):
+            group = (*step[:depth], Part(part.name))
+            closing = lacking.records.get(group)
+            opening = lacking.records.get((*step[:depth], Part(part.name, phase="start")))
+            if closing and closing.status != "done" and closing.complete:
+                return Cause("upstream", f"{closing.label} is {closing.status} in the {which} run")
+            if not (closing and closing.status == "done") or step[: depth + 1] in lacking.records:
+                continue
+            if part.item is not None and opening:
+                return Cause("upstream", f"{listed(opening.reads)} has no such item in the {which} run")
+            if part.round is not None:
+                return Cause("upstream", f"{label_of(group)} ended before this round in the {which} run")
+        return None
+
+
+def _files(old: StepRecord, new: StepRecord) -> Iterator[Cause]:
+    paths = sorted(old.watched | new.watched)
+    first, second = files_at_start(old, paths), files_at_start(new, paths)
+    groups = {
+        "watched files differ": [p for p in paths if first[p] and second[p] and first[p] != second[p]],
+        "only the first run's watched files include": [p for p in paths if first[p] and not second[p]],
+        "only the second run's watched files include": [p for p in paths if second[p] and not first[p]],
+    }
+    for text, files in groups.items():
+        if files:
+            yield Cause("file", f"{text}: {listed(files)}", tuple(files))
+
+
+def _gist(call: Call) -> Any:
+    """What an answer says. Of a model's response that is its parts, without their ids."""
+    parts = call.answer.get("parts") if call.model and isinstance(call.answer, dict) else None
+    if not isinstance(parts, list):
+        return call.answer
+    return [{name: value for name, value in part.items() if name not in _INCIDENTAL} for part in parts]
+
+
+def _first_request(calls: Iterable[Call]) -> str | None:
+    return next((call.key for call in calls if call.model and call.key), None)
+
+
+def _lies_in(step: StepId, group: StepId) -> bool:
+    depth = len(group) - 1
+    return step[:depth] == group[:depth] and len(step) > depth and step[depth].name == group[depth].name
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    rest = f" and {len(every) - _MAX_NAMED} more" if every[_MAX_NAMED:] else ""
+    return ", ".join(every[:_MAX_NAMED]) + rest

@@ -1,0 +1,141 @@
+"""What one run's record shows of each step: what it was given, and what it made."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from prefect_agentcore._documents import digest
+from prefect_agentcore.errors import AgentcoreError
+from prefect_agentcore.results._entries import Entry
+from prefect_agentcore.results._facts import Fact
+from prefect_agentcore.results._history import History
+from prefect_agentcore.runs._calls import Call
+from prefect_agentcore.runs._identity import StepId, storage_name
+from prefect_agentcore.runs._journal import Folder
+from prefect_agentcore.runs._records import UNCHECKED, Answer, StepRecord, Write
+from prefect_agentcore.runs._run import Run
+from prefect_agentcore.trace._values import ABSENT
+from prefect_agentcore.trace._verbs import TOTAL_VERBS, next_value
+
+
+@dataclass
+class Outlook:
+    """What a step could see: the commits of its ancestors, in log order."""
+
+    commits: list[StepRecord]
+    _items: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @cached_property
+    def history(self) -> History:
+        return History().absorb(entry for commit in self.commits for entry in commit.results.entries)
+
+    def writes(self, key: str) -> dict[str, Write]:
+        """The writes that make up a key's value, by the label of their step."""
+        writes: dict[str, Write] = {}
+        for commit in self.commits:
+            for write in commit.writes:
+                if write.key == key:
+                    if write.verb in TOTAL_VERBS:
+                        writes.clear()
+                    writes[commit.label] = write
+        return writes
+
+    def value(self, key: str) -> Any:
+        value: Any = ABSENT
+        for write in self.writes(key).values():
+            value = next_value(write.verb, value, write.value)
+        return value
+
+    def item(self, record: StepRecord) -> Any:
+        """The item that a member of a fan-out was given, or else its digest."""
+        key = next((key for key, seen in record.reads.items() if seen == UNCHECKED), "")
+        if key not in self._items:
+            self._items[key] = {digest(item): item for item in self.value(key) or ()}
+        return self._items[key].get(record.given, record.given)
+
+
+class Evidence:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.manifest = run._overview.manifest
+        self.claim = run._overview.turn.claim
+        self.records = {record.step: record for record in run._records if record.status != "void"}
+        self.at_the_end = Outlook(run._commits)
+        self._folder = run._stored()[0]
+        self._commits = {record.token: record for record in run._commits}
+        self._tickets = {ref for record in run._records for ref in record.tickets}
+        self._outlooks: dict[tuple[str, ...], Outlook] = {}
+
+    def outlook(self, record: StepRecord) -> Outlook:
+        if record.parents not in self._outlooks:
+            seen, pending = set(record.parents), list(record.parents)
+            while pending:
+                new = set(self._commits[pending.pop()].parents) - seen
+                seen |= new
+                pending += new
+            ancestors = [commit for token, commit in self._commits.items() if token in seen]
+            self._outlooks[record.parents] = Outlook(ancestors)
+        return self._outlooks[record.parents]
+
+    def digest_of(self, ref: str) -> str | None:
+        """The digest of an artifact that one of the run's steps put, while it can still be read."""
+        with suppress(AgentcoreError):
+            if ref in self._tickets and (ticket := self.run.artifacts.head(ref)):
+                return ticket.digest
+        return None
+
+    def calls(self, step: StepId) -> list[Call]:
+        """The calls behind a step's result, oldest first, from whichever run did the work."""
+        folder, record = self._folder, self.records.get(step)
+        visited = {folder.run_id}
+        while record and record.turn == 0:
+            manifest = folder.manifest()
+            source = record.reused_from or (manifest and manifest.rerun and manifest.rerun.of)
+            if not source or source in visited:
+                return []
+            visited.add(source)
+            folder = replace(folder, run_id=source)
+            record = _last_result(folder, step)
+        return [call for _, call in folder.read_all(Call, f"calls/{storage_name(step)}")]
+
+    @cached_property
+    def answers(self) -> defaultdict[str, dict[str, bool | str]]:
+        """What people answered last, by the step's label and the question's id."""
+        answers: defaultdict[str, dict[str, bool | str]] = defaultdict(dict)
+        stored = (answer for _, answer in self._folder.read_all(Answer, "answers"))
+        for answer in sorted(stored, key=lambda answer: answer.at):
+            answers[answer.question.step][answer.question.id] = answer.value
+        return answers
+
+
+def _last_result(folder: Folder, step: StepId) -> StepRecord | None:
+    keys = folder.bucket.keys(folder.key("steps/"))
+    own = [key for key in keys if f"/{storage_name(step)}." in key and key.endswith(".finished.json")]
+    return folder.read(StepRecord, max(own).removeprefix(folder.key(""))) if own else None
+
+
+def files_at_start(record: StepRecord, paths: Iterable[str]) -> dict[str, str]:
+    """The digests of watched files before the step ran. Its own edits are results, and no inputs."""
+    return {
+        path: record.touched[path][0] if path in record.touched else record.watched.get(path, "")
+        for path in paths
+    }
+
+
+def fact_json(fact: Fact) -> dict[str, Any]:
+    fields = vars(fact) | {"members": list(fact.members), "attrs": dict(fact.attrs)}
+    return {name: value for name, value in fields.items() if value}
+
+
+def entry_json(entry: Entry) -> list[Any]:
+    """All that an entry says."""
+    return [[*map(fact_json, entry.facts)], entry.summary, entry.partial]
+
+
+def write_json(write: Write) -> list[Any]:
+    return [write.verb, write.value]
