@@ -28,8 +28,7 @@ _COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Exit with 0, 1 (it failed), 2 (bad usage) or 3 (the run is waiting or stopped)."""
+def build_app() -> App:
     app = App(
         name="prefect-agentcore",
         help="Inspect and continue agent pipelines.",
@@ -38,8 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     for name, (target, summary) in _COMMANDS.items():
         app.command(f"{__package__}.{target}", name=name, help=summary)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Exit with 0, 1 (it failed), 2 (bad usage) or 3 (the run is waiting or stopped)."""
     try:
-        return int(app(arguments, exit_on_error=False) or 0)
+        return int(build_app()(arguments, exit_on_error=False) or 0)
     except CycloptsError:
         return 2
     except (RunWaiting, RunStopped) as unfinished:

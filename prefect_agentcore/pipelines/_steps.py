@@ -74,7 +74,11 @@ class _StepOptions(_GraphOptions, _TaskOptions, total=False):
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Step:
-    """A declared step. List it in `@pipeline(steps=...)`, and in other steps' `after`."""
+    """A declared step. List it in `@pipeline(steps=...)`, and in other steps' `after`.
+
+    Attributes:
+        name: Its name.
+    """
 
     name: str
     after: tuple[str, ...] = ()
