@@ -3,13 +3,14 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Annotated, Any
 from uuid import UUID
 
 from cyclopts import Parameter
 from httpx import HTTPError
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
 
 from prefect_agentcore import pipelines
@@ -20,6 +21,7 @@ from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import AgentcoreError, RunRefusedError, RunStopped, RunWaiting, StepFailedError
+from prefect_agentcore.pipelines._forms import store_submitted
 from prefect_agentcore.pipelines._resuming import plan_rerun
 from prefect_agentcore.runs import Run, RunStatus
 from prefect_agentcore.runs._answers import match_answers
@@ -36,7 +38,7 @@ Params = Annotated[
 ]
 Force = Annotated[bool, Parameter(negative=(), help="Run non-idempotent steps again.")]
 
-_SUSPENSION_SECONDS = 10
+_SUSPENSION_SECONDS = 45
 
 
 def resume(
@@ -79,15 +81,20 @@ def answer(
         value: `yes` or `no`, one of the options, or text.
     """
     source, place = _open(run, store)
-    Folder(resolve_bucket(place), source.id).store_answers(match_answers(source.questions, {id: value}))
+    folder, matched = Folder(resolve_bucket(place), source.id), match_answers(source.questions, {id: value})
+    # The first answer stands, and that may be in a form which no worker has read yet.
+    with suppress(HTTPError):
+        store_submitted(folder, source._overview.turn)
+    folder.store_answers(matched)
     note("The answer is stored.")
-    if source.status == RunStatus.RUNNING:
-        note("Other steps are still running. When they have finished, continue with `resume`.")
-    elif _wake_deployed(source):
+    source = open_run(source.id, place)  # It may have begun to wait since, without seeing the answer.
+    if _deployment_continues(source, folder):
         note("The run's deployment will continue it.")
+    elif source.status == RunStatus.RUNNING:
+        note("Other steps are still running. When they have finished, continue with `resume`.")
     else:
         return resume(source.id, entrypoint=entrypoint, param=param, json=json, store=store)
-    return print_run(open_run(source.id, place), json=json)
+    return print_run(source, json=json)
 
 
 def rerun(
@@ -171,23 +178,30 @@ def _report(execute: Callable[[], Run], *, json: bool) -> None:
     print_run(run, json=json)
 
 
-def _wake_deployed(run: Run) -> bool:
-    """Resume the run's flow run, if it is a deployment's and is suspended."""
-    claim = run._overview.turn.claim
+def _deployment_continues(run: Run, folder: Folder) -> bool:
+    """Whether a worker will take up the run's answers. A suspended flow run is resumed to that end."""
+    turn = run._overview.turn
+    claim = turn.claim
     if not (claim.deployed and run.status == RunStatus.WAITING):
-        return False
+        return claim.deployed and run.status == RunStatus.RUNNING
     flow_run_id = UUID(claim.flow_run_id)
     deadline = time.monotonic() + _SUSPENSION_SECONDS
     try:
         with get_client(sync_client=True) as client:
-            # The record says waiting a moment before Prefect says Suspended.
-            while (state := client.read_flow_run(flow_run_id).state) and state.is_running():
+            # The record says waiting a moment before Prefect says Suspended, and has the form later still.
+            while (state := client.read_flow_run(flow_run_id).state) and not state.is_final():
+                if state.is_paused():
+                    if client.resume_flow_run(flow_run_id, run_input={}).status == SetStateStatus.ACCEPT:
+                        return True
+                elif not state.is_running() or folder.last_turn() != turn:
+                    return True
                 if time.monotonic() > deadline:
-                    break
+                    raise RunRefusedError(
+                        f"Flow run {claim.flow_run_name!r} is {state.name} in Prefect, and did not resume. "
+                        "Resume or retry it there, or run it here with `resume`."
+                    )
                 time.sleep(0.5)
-            if state and state.is_paused():
-                client.resume_flow_run(flow_run_id, run_input={})
-            return state is not None and not state.is_final()
+            return False
     except (ObjectNotFound, HTTPError) as error:
         raise RunRefusedError(
             f"Flow run {claim.flow_run_name!r} cannot be reached in Prefect ({type(error).__name__}). "

@@ -17,7 +17,7 @@ from prefect.states import Cancelled
 
 from prefect_agentcore.errors import AgentcoreError, InvalidInputError, RunStopped, RunWaiting
 from prefect_agentcore.pipelines._executor import Executor
-from prefect_agentcore.pipelines._forms import submitted, suspend_for
+from prefect_agentcore.pipelines._forms import answered_since, store_submitted, suspend_for
 from prefect_agentcore.pipelines._inputs import Initial
 from prefect_agentcore.pipelines._job import describe
 from prefect_agentcore.pipelines._opening import Opening, requested
@@ -80,6 +80,9 @@ class Execution:
                     _end(journal, Ending(status=RunStatus.FAILED, at=time.time(), reason=reason))
                 raise
         flush()
+        waits = claim.deployed and run.status == RunStatus.WAITING and not self._stop_reason
+        if waits and answered_since(folder, run.questions):
+            return self.run()
         return self._result(run, outcome, journal.turn, deployed=claim.deployed)
 
     def _take_turn(
@@ -188,9 +191,7 @@ class Execution:
 
 def _take_over_from(last: Turn, opening: Opening) -> None:
     claim, ending = opening.claim, last.ending
-    if last.claim.deployed and ending and ending.questions:
-        answers = submitted(ending.questions, last.number, last.claim.flow_run_id)
-        opening.folder.store_answers(answers)
+    store_submitted(opening.folder, last)
     if ending is None or last.claim.flow_run_id != claim.flow_run_id:
         settle(last.claim.flow_run_id, claim.flow_run_id, claim.flow_run_name)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 from uuid import UUID
@@ -15,12 +16,17 @@ from prefect.states import Suspended
 from pydantic import Field, create_model
 
 from prefect_agentcore._text import one_line
+from prefect_agentcore.errors import RunRefusedError
 from prefect_agentcore.runs import Question
 from prefect_agentcore.runs._answers import MAX_ANSWER_CHARS, checked_answer, name_of
+from prefect_agentcore.runs._journal import Folder, Turn
+from prefect_agentcore.runs._records import question_key
+from prefect_agentcore.ui._logs import warn
 from prefect_agentcore.ui._markdown import code_block
 
-# Every field starts unanswered, so that submitting the form approves only what the person chose.
-_UNANSWERED = "(not yet)"
+_MAX_TITLE_CHARS = 200
+# The UI's dialog is this wide, and does not wrap a code block.
+_DIALOG_COLUMNS = 64
 
 
 def suspend_for(questions: Sequence[Question], turn: int) -> None:
@@ -28,25 +34,39 @@ def suspend_for(questions: Sequence[Question], turn: int) -> None:
     fields: dict[str, Any] = {
         f"question_{n}": _field(question, questions) for n, question in enumerate(questions)
     }
-    description = "\n\n".join(code_block(f"{name_of(q, questions)}: {q.prompt}") for q in questions)
+    in_full = [_in_full(question) for question in questions if _gist(question) != question.prompt.strip()]
+    description = "\n\n".join(["Answer what you can. The rest will be asked again.", *in_full])
     form = create_model("Questions", __base__=RunInput, **fields).with_initial_data(description=description)
     suspend_flow_run(wait_for_input=form, key=_pause_key(turn), _sync=True)  # type: ignore[call-overload]
 
 
-def submitted(
-    questions: Sequence[Question], turn: int, flow_run_id: str
-) -> list[tuple[Question, bool | str]]:
-    """The answers in the form that a turn left."""
-    key = keyset_from_paused_state(Suspended(pause_key=_pause_key(turn)))["response"]
+def store_submitted(folder: Folder, turn: Turn) -> None:
+    """Store the answers in the form that a turn left, if it left one and someone has sent it."""
+    if not (turn.claim.deployed and turn.ending and (questions := turn.ending.questions)):
+        return
+    form = _submitted(turn)
+    for question in questions:
+        if (value := form.get(name_of(question, questions))) not in (None, _unanswered(question)):
+            try:
+                folder.store_answers([(question, checked_answer(question, value))])
+            except RunRefusedError as refusal:
+                warn(f"{refusal} The form's answer came too late.")
+
+
+def answered_since(folder: Folder, questions: Sequence[Question]) -> bool:
+    """Whether one of these was answered while other steps were still running."""
+    return not folder.answers().keys().isdisjoint(map(question_key, questions))
+
+
+def _submitted(turn: Turn) -> dict[str, Any]:
+    key = keyset_from_paused_state(Suspended(pause_key=_pause_key(turn.number)))["response"]
     with get_client(sync_client=True) as client:
         try:
-            form = json.loads(client.read_flow_run_input(flow_run_id=UUID(flow_run_id), key=key))
+            return dict(json.loads(client.read_flow_run_input(UUID(turn.claim.flow_run_id), key)))
         except (ObjectNotFound, PrefectHTTPStatusError) as error:
             if isinstance(error, ObjectNotFound) or error.response.status_code == 404:
-                return []
+                return {}
             raise
-    values = ((question, form.get(name_of(question, questions))) for question in questions)
-    return [(q, checked_answer(q, value)) for q, value in values if value not in (None, "", _UNANSWERED)]
 
 
 def _pause_key(turn: int) -> str:
@@ -55,8 +75,28 @@ def _pause_key(turn: int) -> str:
 
 
 def _field(question: Question, among: Sequence[Question]) -> tuple[Any, Any]:
-    name = name_of(question, among)
+    blank, name = _unanswered(question), name_of(question, among)
+    title = f"{one_line(question.step)}: {_gist(question)}"
     if question.kind == "text":
-        return str, Field("", alias=name, title=one_line(name), max_length=MAX_ANSWER_CHARS)
-    choices = (_UNANSWERED, *(question.options or ("yes", "no")))
-    return Literal[choices], Field(_UNANSWERED, alias=name, title=one_line(name))
+        return str, Field(blank, alias=name, title=title, max_length=MAX_ANSWER_CHARS)
+    choices = (blank, *(question.options or ("yes", "no")))
+    return Literal[choices], Field(blank, alias=name, title=title)
+
+
+def _unanswered(question: Question) -> str:
+    """What a field starts with, so that sending the form approves only what the person chose."""
+    blank = "" if question.kind == "text" else "(not yet)"
+    while blank in question.options:
+        blank = f"({blank})"
+    return blank
+
+
+def _gist(question: Question) -> str:
+    first, _, rest = question.prompt.strip().partition("\n")
+    line = one_line(first)
+    return f"{line[:_MAX_TITLE_CHARS]} …" if rest or len(line) > _MAX_TITLE_CHARS else line
+
+
+def _in_full(question: Question) -> str:
+    lines = f"{question.step}: {question.prompt.strip()}".split("\n")
+    return code_block("\n".join(textwrap.fill(line, _DIALOG_COLUMNS) for line in lines))
