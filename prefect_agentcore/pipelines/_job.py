@@ -59,6 +59,7 @@ class Attempt:
         self.tickets: list[Ticket] = []
         self.unanswered: dict[Question, None] = {}
         self.answered = saved.answered
+        self.tool_writes = dict(saved.tool_writes)
         self.context = StepContext(self)
 
     @contextmanager
@@ -89,6 +90,7 @@ class Attempt:
         saved = replace(
             self.job.draft("checkpoint"), writes=writes, reads=reads, recorded=self.view._recorded()
         )
+        saved = replace(saved, tool_writes=self.tool_writes.copy())
         self.job.setup.journal.record(self.job.execution, saved)
         self.job.progress = saved
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -66,6 +67,12 @@ class StateReader(Mapping[str, Any]):
     def _note(self, log_key: str) -> None:
         if log_key not in self._reads:
             self._reads[log_key] = self._snapshot.digest(log_key)
+
+
+write_watchers: ContextVar[tuple[Callable[[State, tuple[str, Verb, Any]], None], ...]] = ContextVar(
+    "agentcore_write_watchers", default=()
+)
+"""Told of each write made in this context, so that a replayed tool call can repeat its own."""
 
 
 class State(StateReader, MutableMapping[str, Any]):
@@ -160,6 +167,8 @@ class State(StateReader, MutableMapping[str, Any]):
             draft.size += len(text)
             draft.reads_before = len(self._reads)
             self._size += len(text) - freed
+            for watcher in write_watchers.get():
+                watcher(self, (key, verb, payload))
 
     def _replay(self, writes: Iterable[Write]) -> None:
         for write in writes:

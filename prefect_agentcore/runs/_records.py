@@ -190,6 +190,8 @@ class StepRecord:
     results: Contribution = field(default_factory=Contribution)
     recorded: Recorded = field(default_factory=Recorded)
     """In a checkpoint: what it had recorded for the ledger so far."""
+    tool_writes: dict[str, int] = field(default_factory=dict)
+    """In a checkpoint: how many writes of each tool call it holds, which a replay must not repeat."""
     questions: tuple[Question, ...] = ()
     answered: bool = False
     """Whether it used a person's answer."""
