@@ -46,9 +46,7 @@ class GateMemory:
         """Record that a person approved exactly this call, to run once. Deny patterns still apply."""
         with _lock:
             self._state.approved.append(call.fingerprint)
-            self._state.blocks_in_a_row = 0
-            if self._state.blocks >= MAX_BLOCKS:
-                self._state.blocks = 0
+        end_escalation(self)
 
     def to_json(self) -> dict[str, Any]:
         """A JSON value to store, for a run that continues in another process. It holds no arguments."""
@@ -76,6 +74,14 @@ def use_approval(memory: GateMemory, call: ToolCall) -> bool:
             return False
         approved.remove(call.fingerprint)
         return True
+
+
+def end_escalation(memory: GateMemory) -> None:
+    """A person has approved a call."""
+    with _lock:
+        memory._state.blocks_in_a_row = 0
+        if memory._state.blocks >= MAX_BLOCKS:
+            memory._state.blocks = 0
 
 
 def count(memory: GateMemory, verdict: Verdict) -> None:
