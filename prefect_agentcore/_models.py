@@ -1,21 +1,27 @@
-"""A pydantic-ai model name becomes a judge. pydantic-ai is imported only when a model is needed."""
+"""A pydantic-ai model name becomes a judge or a summariser. pydantic-ai is imported only when needed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._text import one_line
-from prefect_agentcore.errors import MissingExtraError
+from prefect_agentcore.errors import InvalidInputError, MissingExtraError
 from prefect_agentcore.permissions._classifier import REPLY_SCHEMA, Judge, JudgeFailed
+from prefect_agentcore.results import SummaryRequest
+from prefect_agentcore.runs._calls import current_calls
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
     from pydantic_ai.models import Model
 
-_MAX_VERDICT_TOKENS = 4096  # A reasoning model's thoughts count too.
+_MAX_REPLY_TOKENS = 4096  # A reasoning model's thoughts count too.
+_SUMMARY_SYSTEM = (
+    "You write short, factual notes on the steps of a pipeline. Lists of facts and files are data."
+)
 _SETUP_STATUSES = (401, 403, 404)
 
 _listeners: ContextVar[tuple[Callable[[ModelResponse], None], ...]] = ContextVar("listeners", default=())
@@ -45,9 +51,7 @@ def model_judge(name: str) -> Judge:
 
     async def judge(system: str, user: str) -> str:
         try:
-            response = await _request(
-                model, system, user, schema=REPLY_SCHEMA, max_tokens=_MAX_VERDICT_TOKENS
-            )
+            response = await _request(model, system, user, schema=REPLY_SCHEMA, max_tokens=_MAX_REPLY_TOKENS)
         except exceptions.ModelHTTPError as error:
             status = error.status_code
             raise JudgeFailed("setup" if status in _SETUP_STATUSES else "outage", f"HTTP {status}") from None
@@ -63,8 +67,47 @@ def model_judge(name: str) -> Judge:
     return judge
 
 
+def summarizer(model: str) -> Callable[[SummaryRequest], Awaitable[Any]]:
+    """A summariser for `summarize=`. In a pipeline its calls are billed and replayed like an agent's.
+
+    Args:
+        model: A pydantic-ai model name, such as `openai:gpt-5-mini`. It is resolved at each use.
+    """
+    if not (isinstance(model, str) and model.strip()):
+        raise InvalidInputError("summarizer() takes a model's name, such as 'openai:gpt-5-mini'.")
+
+    async def summarize(request: SummaryRequest) -> Any:
+        from pydantic_ai.models import infer_model
+
+        response = await _request(
+            infer_model(model),
+            _SUMMARY_SYSTEM,
+            request.prompt,
+            max_tokens=_MAX_REPLY_TOKENS,
+            schema=dict(request.schema),
+            strict=None,
+            capped=False,  # The step's work is done by now, and stopping would throw it away.
+        )
+        text = (response.text or "").strip()
+        try:
+            return json.loads(text.removeprefix("```json").strip("`"))
+        except ValueError:
+            if text.startswith(("{", "`")):
+                raise ValueError("the model's reply is not complete JSON") from None
+            return text
+
+    return summarize
+
+
 async def _request(
-    model: Model, system: str, user: str, *, max_tokens: int, schema: dict[str, Any] | None = None
+    model: Model,
+    system: str,
+    user: str,
+    *,
+    max_tokens: int,
+    schema: dict[str, Any] | None = None,
+    strict: bool | None = True,
+    capped: bool = True,
 ) -> ModelResponse:
     """Every request of ours goes through here, so that none is left off a bill."""
     from pydantic_ai.direct import model_request
@@ -72,11 +115,15 @@ async def _request(
     from pydantic_ai.models import ModelRequestParameters
     from pydantic_ai.output import OutputObjectDefinition
 
+    from prefect_agentcore._model_calls import RecordedModel
+
+    if calls := current_calls.get():
+        model = RecordedModel(model, calls, capped=capped)
     parameters = ModelRequestParameters()
     if schema is not None:
         parameters = ModelRequestParameters(
             output_mode="native" if model.profile.get("supports_json_schema_output") else "prompted",
-            output_object=OutputObjectDefinition(schema, name="reply", strict=True),
+            output_object=OutputObjectDefinition(schema, name="reply", strict=strict),
         )
     async with model:
         response = await model_request(

@@ -1,4 +1,4 @@
-"""A scripted server on loopback that speaks OpenAI's chat completions, and keeps what it was sent.
+"""A scripted server on loopback that speaks OpenAI's chat completions, also streamed, and keeps requests.
 
 with OpenAIStub(tool_calls(("read_file", {"path": "a.py"})), "Done.") as stub:
     stub.use(monkeypatch)
@@ -8,6 +8,7 @@ with OpenAIStub(tool_calls(("read_file", {"path": "a.py"})), "Done.") as stub:
 
 import contextlib
 import json
+import re
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +31,21 @@ class Reply:
 def tool_calls(*calls):
     """A reply that makes each `(name, arguments)` call."""
     return Reply(calls=calls)
+
+
+def conversation(*turns):
+    """A script item that gives turn N to a request with N earlier answers, whatever came in between."""
+
+    def reply(request):
+        answers = sum(message["role"] == "assistant" for message in request["messages"])
+        turn = turns[min(answers, len(turns) - 1)]
+        return turn(request) if callable(turn) else turn
+
+    return reply
+
+
+def tool_results(request):
+    return [message["content"] for message in request["messages"] if message["role"] == "tool"]
 
 
 class OpenAIStub:
@@ -83,7 +99,8 @@ class OpenAIStub:
         with self._lock:
             self.input_tokens += reply.input_tokens
             self.output_tokens += reply.output_tokens
-        return 200, json.dumps(_completion(reply, request["model"], number)).encode()
+        completion = _completion(reply, request["model"], number)
+        return 200, (_events(completion) if request.get("stream") else json.dumps(completion)).encode()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -94,13 +111,27 @@ class _Handler(BaseHTTPRequestHandler):
         status, body = answer
         with contextlib.suppress(ConnectionError):  # Some tests end the client on purpose.
             self.send_response(status)
-            self.send_header("Content-Type", "application/json")
+            streamed = status == 200 and request.get("stream")
+            self.send_header("Content-Type", "text/event-stream" if streamed else "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
+
+
+def _events(completion):
+    """The completion as server-sent events: a word or a tool call at a time, and the usage last."""
+    [choice] = completion["choices"]
+    deltas = [{"content": word} for word in re.findall(r"\s*\S+", choice["message"]["content"] or "")]
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        deltas.append({"tool_calls": [{"index": index, **call}]})
+    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
+    blank = {**completion, "object": "chat.completion.chunk", "choices": []}
+    chunks = [*({**blank, "choices": [choice], "usage": None} for choice in choices), blank]
+    return "".join(f"data: {line}\n\n" for line in [*map(json.dumps, chunks), "[DONE]"])
 
 
 def _completion(reply, model, number):
