@@ -186,5 +186,8 @@ def _entrypoint(flow: Flow[..., Any]) -> str | None:
     same = [
         name for name in names if (namespace[name].name, namespace[name].version) == (flow.name, flow.version)
     ]
+    if not names and function.__qualname__.isidentifier() and function.__name__ not in namespace:
+        # `serve` pickles a script's flow, and the copy's globals hold only what its function uses.
+        names = [function.__name__]
     file = namespace.get("__file__")
     return f"{os.path.abspath(file)}:{(same or names)[0]}" if file and names else None
