@@ -6,17 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from prefect_agentcore.runs._calls import Call
 from prefect_agentcore.runs._changes import Comparer
 from prefect_agentcore.runs._evidence import Evidence, entry_json, files_at_start, write_json
+from prefect_agentcore.runs._exchanges import Exchanges, Parting
 from prefect_agentcore.runs._identity import INPUT, Part, StepId, label_of
 from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, RunStatus, StepRecord
 from prefect_agentcore.trace._values import ABSENT
 
 _MAX_NAMED = 5
 _ENDED = ("done", "skipped", "failed")
-# Providers and clocks make these anew for each response, whatever it says.
-_INCIDENTAL = ("id", "tool_call_id", "signature", "provider_details")
 
 Kind = Literal["file", "code", "parameter", "upstream", "model", "answer", "person", "unfinished", "unknown"]
 
@@ -63,7 +61,7 @@ class Inquest:
             yield from _files(old, new)
             yield from self._results(old, new)
             yield from self._people(old, new)
-            yield from self._calls(self.before.calls(old.step), self.after.calls(new.step))
+            yield from self._calls(self.before.exchanges(old.step), self.after.exchanges(new.step))
         elif old.status != new.status:
             yield from self._members(old.step)
 
@@ -123,19 +121,15 @@ class Inquest:
         if old.answered and new.answered and ids:
             yield Cause("person", f"a person answered {listed(ids)} differently", ids)
 
-    def _calls(self, old: list[Call], new: list[Call]) -> Iterator[Cause]:
-        models = [sorted({call.model for call in calls if call.model}) for calls in (old, new)]
-        if all(models) and models[0] != models[1]:
-            text = f"it called {listed(models[0])} in the first run, and {listed(models[1])} in the second"
-            yield Cause("model", text, tuple(dict.fromkeys(models[0] + models[1])))
-        first, second = ({call.key: call for call in calls if call.key} for calls in (old, new))
-        answerers = dict.fromkeys(
-            call.model or ("a tool" if call.volatile else "a call")
-            for key, call in first.items()
-            if key in second and not self.comparer.same(_gist(call), _gist(second[key]))
-        )
-        for name in answerers:
-            yield Cause("answer", f"{name} gave a different answer to the same request", (name,))
+    def _calls(self, old: Exchanges, new: Exchanges) -> Iterator[Cause]:
+        if old.models and new.models and old.models != new.models:
+            text = f"it called {listed(old.models)} in the first run, and {listed(new.models)} in the second"
+            yield Cause("model", text, tuple(dict.fromkeys(old.models + new.models)))
+        parting = Parting(old, new, self.comparer)
+        if parting.model_answered_differently():
+            yield Cause("answer", "a model gave a different answer to the same request")
+        if tools := parting.tools_that_answered_differently():
+            yield Cause("answer", f"the same call of {listed(tools)} had a different result", tuple(tools))
 
     def _members(self, group: StepId) -> Iterator[Cause]:
         failed = {
@@ -148,9 +142,9 @@ class Inquest:
             yield Cause("upstream", f"{listed(failed)} failed inside it", tuple(failed))
 
     def _unexplained(self, old: StepRecord, new: StepRecord) -> Cause:
-        first = [_first_request(side.calls(old.step)) for side in (self.before, self.after)]
-        if all(first) and first[0] != first[1]:
-            return Cause("unknown", "its first request to a model differs, and the records do not show why")
+        first, second = (side.exchanges(old.step).answers for side in (self.before, self.after))
+        if first and second and first.keys().isdisjoint(second):
+            return Cause("unknown", "its requests to models differ, and the records do not show why")
         parameters = self.before.claim.parameters | self.after.claim.parameters
         hidden = tuple(name for name, parameter in parameters.items() if parameter.kind != "value")
         if hidden and old.step == (Part(INPUT),):
@@ -199,18 +193,6 @@ def _files(old: StepRecord, new: StepRecord) -> Iterator[Cause]:
     for text, files in groups.items():
         if files:
             yield Cause("file", f"{text}: {listed(files)}", tuple(files))
-
-
-def _gist(call: Call) -> Any:
-    """What an answer says. Of a model's response that is its parts, without their ids."""
-    parts = call.answer.get("parts") if call.model and isinstance(call.answer, dict) else None
-    if not isinstance(parts, list):
-        return call.answer
-    return [{name: value for name, value in part.items() if name not in _INCIDENTAL} for part in parts]
-
-
-def _first_request(calls: Iterable[Call]) -> str | None:
-    return next((call.key for call in calls if call.model and call.key), None)
 
 
 def _lies_in(step: StepId, group: StepId) -> bool:

@@ -41,7 +41,7 @@ class Comparer:
     """The digest of the artifact with this ref, if it is known. Every put makes a new ref."""
 
     def same(self, before: Any, after: Any) -> bool:
-        return bool(self._content(before) == self._content(after))
+        return bool(self.content(before) == self.content(after))
 
     def changes(self, before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
         if all(isinstance(value, dict) and not is_ticket(value) for value in (before, after)):
@@ -53,7 +53,7 @@ class Comparer:
             yield Change(path, before, after)
 
     def _item_changes(self, before: list[Any], after: list[Any], path: tuple[str, ...]) -> Iterator[Change]:
-        old, new = [*map(self._content, before)], [*map(self._content, after)]
+        old, new = [*map(self.content, before)], [*map(self.content, after)]
         removed, added = _unmatched(old, new), _unmatched(new, old)
         yield from (Change((*path, str(index)), before=before[index]) for index in removed)
         yield from (Change((*path, str(index)), after=after[index]) for index in added)
@@ -61,15 +61,15 @@ class Comparer:
         if not (removed and added) and not _is_within(*sorted([old, new], key=len)):
             yield Change(path, reordered=True)
 
-    def _content(self, value: Any) -> Hashable:
+    def content(self, value: Any) -> Hashable:
         """Equal for values that say the same, as in JSON: `True` is not 1, and key order does not count."""
         if is_ticket(value):
             body = value.get("digest") or value["ref"]
-            return "ticket", self._content([body, value.get("kind"), value["media_type"], value.get("label")])
+            return "ticket", self.content([body, value.get("kind"), value["media_type"], value.get("label")])
         if isinstance(value, dict):
-            return frozenset((name, self._content(item)) for name, item in value.items())
+            return frozenset((name, self.content(item)) for name, item in value.items())
         if isinstance(value, list | tuple):
-            return "list", tuple(map(self._content, value))
+            return "list", tuple(map(self.content, value))
         if isinstance(value, str):
             return _POSSIBLE_REF.sub(lambda ref: self.digest_of(ref[0]) or ref[0], value)
         return isinstance(value, bool), value

@@ -14,7 +14,8 @@ from prefect_agentcore.errors import AgentcoreError
 from prefect_agentcore.results._entries import Entry
 from prefect_agentcore.results._facts import Fact
 from prefect_agentcore.results._history import History
-from prefect_agentcore.runs._calls import Call
+from prefect_agentcore.runs._calls import Call, read_requests
+from prefect_agentcore.runs._exchanges import Exchanges
 from prefect_agentcore.runs._identity import StepId, storage_name
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._records import UNCHECKED, Answer, StepRecord, Write
@@ -89,19 +90,20 @@ class Evidence:
                 return ticket.digest
         return None
 
-    def calls(self, step: StepId) -> list[Call]:
-        """The calls behind a step's result, oldest first, from whichever run did the work."""
+    def exchanges(self, step: StepId) -> Exchanges:
+        """The calls behind a step's result, from whichever run did the work."""
         folder, record = self._folder, self.records.get(step)
         visited = {folder.run_id}
         while record and record.turn == 0:
             manifest = folder.manifest()
             source = record.reused_from or (manifest and manifest.rerun and manifest.rerun.of)
             if not source or source in visited:
-                return []
+                return Exchanges()
             visited.add(source)
             folder = replace(folder, run_id=source)
             record = _last_result(folder, step)
-        return [call for _, call in folder.read_all(Call, f"calls/{storage_name(step)}")]
+        calls = [call for _, call in folder.read_all(Call, f"calls/{storage_name(step)}")]
+        return Exchanges(calls, read_requests(folder, step))
 
     @cached_property
     def answers(self) -> defaultdict[str, dict[str, bool | str]]:

@@ -8,12 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
+from pydantic_ai import Agent
 
 from prefect_agentcore import Fact, nested, open_run, pipeline, rerun, resume, step
 from prefect_agentcore.cli import main
 from prefect_agentcore.errors import RunWaiting
 from prefect_agentcore.extractors import python_symbols
+from prefect_agentcore.pydantic_ai import StepSupport
 from prefect_agentcore.runs._changes import Comparer
+from tests.support.openai_stub import OpenAIStub, tool_calls
 from tests.support.pipelines import Switch, flow_of, python
 
 
@@ -270,6 +273,71 @@ def test_bills_are_shown_side_by_side_and_text_stays_text(diff):
     assert "model: it called small in the first run, and large in the second" in printed
     assert '\\u001b[2J\\u202elarge"' in printed
     assert "+ write        1 call(s), 2,000 in, 1 out, $0.5000" in printed
+
+
+def looking(place):
+    return tool_calls(("look", {"place": place}))
+
+
+@pytest.mark.parametrize(
+    ("script", "changed", "cause"),
+    [
+        (
+            [looking("b"), looking("a"), "No."],
+            {},
+            "answer: a model gave a different answer to the same request",
+        ),
+        (
+            [looking("a"), looking("b"), "No."],
+            {},
+            "answer: a model gave a different answer to the same request",
+        ),
+        (
+            [looking("a"), looking("a"), "No."],
+            {},
+            "answer: a model gave a different answer to the same request",
+        ),
+        (
+            [looking("a"), looking("a"), "No."],
+            {"seen": 2},
+            "answer: the same call of look had a different result",
+        ),
+        (
+            ["No."],
+            {"prompt": "Hi."},
+            "unknown: its requests to models differ, and the records do not show why",
+        ),
+        ([looking("a"), looking("a"), "Yes."], {"time": 2}, "unknown: no recorded input differs"),
+    ],
+)
+def test_an_agents_runs_are_compared_where_they_part(diff, monkeypatch, script, changed, cause):
+    world = SimpleNamespace(seen=1, prompt="Look.", time=1)
+
+    def look(place: str):
+        return world.seen
+
+    @step
+    def ask(ctx):
+        agent = Agent(OpenAIStub.model, tools=[look], capabilities=[StepSupport()])
+        return {"reply": agent.run_sync(world.prompt).output, "time": world.time}
+
+    with OpenAIStub(looking("a"), looking("a"), "Yes.", *script) as stub:
+        stub.use(monkeypatch)
+        first = flow_of(ask)()
+        vars(world).update(changed)
+        assert causes(diff(first, flow_of(ask)())) == {"ask": [cause]}
+
+
+def test_a_reused_steps_answers_are_found_in_the_run_that_paid_for_them(diff, monkeypatch):
+    def ask(ctx):
+        return {"reply": Agent(OpenAIStub.model, capabilities=[StepSupport()]).run_sync("Well?").output}
+
+    with OpenAIStub("Yes.", "No.") as stub:
+        stub.use(monkeypatch)
+        _, reused, fresh = (flow_of(step(ask, reuse=reuse))() for reuse in (True, True, False))
+    assert causes(diff(reused, fresh)) == {
+        "ask": ["answer: a model gave a different answer to the same request"]
+    }
 
 
 def test_it_does_not_import_prefect(diff):
