@@ -1,6 +1,6 @@
 """Review a git repository: broken public API, code and docs that still use it, and new risks.
 
-    python flows/review_repo.py REPO [--since REF] [--json]
+    python flows/review_repo.py REPO [--since REF] [--model NAME] [--json]
 
 The analysis is in the `review` package beside this file. Steps hand facts to later steps through
 `ctx.results`. `watch` names the files that a step reads, so a resumed run does not trust stale work.
@@ -9,6 +9,7 @@ The analysis is in the `review` package beside this file. Steps hand facts to la
 from typing import Any
 
 import review
+from launching import usable_model
 from prefect.artifacts import create_markdown_artifact
 
 from prefect_agentcore import StepContext, pipeline, step
@@ -39,22 +40,37 @@ def risks(ctx: StepContext) -> None:
     ctx.results.record(facts=review.new_risks(comparison(ctx), ctx.results.facts(kind="change")))
 
 
-@step(after=[uses, risks])
+@step(
+    after=[uses, risks],
+    skip_when=lambda state: state["model"] is None,
+    watch=[*review.CODE, *review.DOCS],
+    reuse=True,  # A later review of the same files pays for no model call.
+    version=review.TRIAGE_VERSION,
+    optional=True,
+)
+def triage(ctx: StepContext) -> dict[str, Any]:
+    findings = review.list_findings(ctx.state["base"], ctx.results.facts())
+    return {"opinions": review.triage(ctx.state["model"], comparison(ctx), findings)}
+
+
+@step(after=[triage])
 def report(ctx: StepContext) -> dict[str, Any]:
-    result = review.build_report(ctx.workdir, ctx.state["base"], ctx.results.facts())
+    model, opinions = ctx.state["model"], ctx.state.get("opinions", [])
+    result = review.build_report(ctx.workdir, ctx.state["base"], ctx.results.facts(), model, opinions)
     create_markdown_artifact(review.to_markdown(result), key="repository-review")
     return {"report": result}
 
 
-@pipeline(steps=[survey, api, uses, risks, report], workdir=lambda state: state["repo"])
-def review_repo(repo: str = ".", since: str | None = None) -> dict[str, Any]:
+@pipeline(steps=[survey, api, uses, risks, triage, report], workdir=lambda state: state["repo"])
+def review_repo(repo: str = ".", since: str | None = None, model: str | None = None) -> dict[str, Any]:
     """Review a repository's working tree against an earlier commit.
 
     Args:
         repo: The path of a git checkout.
         since: A tag, branch or commit. By default the latest tag before HEAD, else an earlier commit.
+        model: A pydantic-ai model that triages the findings. By default, none does.
     """
-    return {"repo": review.find_root(repo), "since": since}
+    return {"repo": review.find_root(repo), "since": since, "model": usable_model(model) if model else None}
 
 
 if __name__ == "__main__":

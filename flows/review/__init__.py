@@ -3,22 +3,26 @@
 from review._api import api_changes
 from review._command import run_from_command_line
 from review._git import Comparison, find_base, find_root
-from review._report import build_report, to_markdown
+from review._report import build_report, list_findings, to_markdown
 from review._risks import new_risks
 from review._sources import CODE, DOCS, changed_files
+from review._triage import TRIAGE_VERSION, triage
 from review._uses import stale_uses
 
 __all__ = [
     "CODE",
     "DOCS",
+    "TRIAGE_VERSION",
     "Comparison",
     "api_changes",
     "build_report",
     "changed_files",
     "find_base",
     "find_root",
+    "list_findings",
     "new_risks",
     "run_from_command_line",
     "stale_uses",
     "to_markdown",
+    "triage",
 ]

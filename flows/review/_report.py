@@ -15,32 +15,47 @@ _SECTIONS = {
 _MAX_SHOWN = 200
 
 
-def build_report(root: Path, base: Mapping[str, str | None], facts: Iterable[Fact]) -> dict[str, Any]:
-    """Gather what the earlier steps recorded."""
-    facts = list(facts)
-    changes = [fact for fact in facts if fact.kind == "change"]
+def list_findings(base: Mapping[str, str | None], facts: Iterable[Fact]) -> list[dict[str, Any]]:
+    """The findings among the facts, in the report's order."""
     findings = [fact for fact in facts if fact.kind in _SECTIONS]
     findings.sort(
         key=lambda fact: (list(_SECTIONS).index(fact.kind), fact.path, int(fact.attrs["line"]), fact.name)
     )
+    return [
+        {
+            "kind": fact.kind,
+            "subject": fact.attrs["subject"],
+            "message": fact.attrs["message"],
+            "file": fact.path,
+            "line": int(fact.attrs["line"]),
+            # What was removed has a line only in the old version.
+            "at": base["since"] if fact.attrs.get("change") == "removed" else None,
+        }
+        for fact in findings
+    ]
+
+
+def build_report(
+    root: Path,
+    base: Mapping[str, str | None],
+    facts: Iterable[Fact],
+    model: str | None = None,
+    opinions: Iterable[Mapping[str, Any]] = (),
+) -> dict[str, Any]:
+    """Gather what the earlier steps recorded."""
+    facts = list(facts)
+    changes = [fact for fact in facts if fact.kind == "change"]
+    findings = list_findings(base, facts)
+    for opinion in opinions:
+        findings[opinion["finding"] - 1]["triage"] = {name: opinion[name] for name in ("verdict", "reason")}
     return {
         "version": 1,
         "repo": str(root),
         "since": base["since"],
         "commit": base["commit"],
+        "model": model,
         "changed_files": len(changes),
-        "findings": [
-            {
-                "kind": fact.kind,
-                "subject": fact.attrs["subject"],
-                "message": fact.attrs["message"],
-                "file": fact.path,
-                "line": int(fact.attrs["line"]),
-                # What was removed has a line only in the old version.
-                "at": base["since"] if fact.attrs.get("change") == "removed" else None,
-            }
-            for fact in findings
-        ],
+        "findings": findings,
         "skipped": [
             {"file": fact.path, "problem": fact.attrs["problem"]}
             for fact in changes
@@ -59,6 +74,9 @@ def to_markdown(report: Mapping[str, Any]) -> str:
         f"# Review of {_code(Path(report['repo']).name)}",
         f"{scope} {_count(len(report['findings']), 'finding')}.",
     ]
+    if report.get("model") and report["findings"]:
+        triaged = sum("triage" in finding for finding in report["findings"])
+        blocks.append(f"{_code(report['model'])} triaged {triaged} of them. Its opinions are not verified.")
     for kind, title in _SECTIONS.items():
         bullets = [_bullet(finding) for finding in report["findings"] if finding["kind"] == kind]
         blocks += _section(title, bullets)
@@ -78,7 +96,10 @@ def _bullet(finding: Mapping[str, Any]) -> str:
     )
     words = re.findall(r"(`[^`]+`|\S+?)([.,;]?)(?: |$)", finding["message"])
     message = " ".join(_word(word) + punctuation for word, punctuation in words)
-    return f"- {place}, {_code(finding['subject'])}: {message}"
+    bullet = f"- {place}, {_code(finding['subject'])}: {message}"
+    if opinion := finding.get("triage"):
+        bullet += f"\n  - Triage: **{opinion['verdict']}**, {_code(opinion['reason'] or 'no reason given')}"
+    return bullet
 
 
 def _word(word: str) -> str:
