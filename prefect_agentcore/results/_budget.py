@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, takewhile
+from typing import NamedTuple
 
 from prefect_agentcore._text import one_line
 from prefect_agentcore.results._entries import Entry
@@ -23,14 +25,8 @@ _NOTICE = _GAP + "Left out for space: {}. Check the files for what they made."
 _NOTICE_CHARS = len(_NOTICE.format(" and 9999999 more"))
 
 
-@dataclass(frozen=True)
-class Section:
-    """One entry as a prompt shows it.
-
-    Attributes:
-        step: The label of the step that produced it.
-        text: The entry, in full or by names only.
-    """
+class Section(NamedTuple):
+    """One entry as a prompt shows it: its step's label, and its text in full or by names only."""
 
     step: str
     text: str
@@ -49,10 +45,9 @@ def cut(history: History, reach: Reach, names: Collection[str], max_chars: int) 
     near = reach.edges_left
     texts = [entry.full if entry.id in near else entry.compact for entry in entries]
     named: list[int] = []
-    for index, entry in enumerate(entries):
+    for index in [i for i, entry in enumerate(entries) if entry.display.full_for or entry.display.omit_for]:
+        entry = entries[index]
         display = entry.display
-        if not (display.full_for or display.omit_for):
-            continue
         if any(name in display.omit_for for name in (EVERY_STEP, *names)):
             texts[index] = ""
         elif EVERY_STEP in display.full_for:
@@ -101,13 +96,11 @@ def _shrink(entries: Sequence[Entry], texts: list[str], named: list[int], max_ch
 
 def _notice(labels: Sequence[str], room: int) -> str:
     """Names the newest of the dropped entries, as many as fit."""
-    shown: list[str] = []
-    room -= _NOTICE_CHARS
-    for label in map(one_line, reversed(labels)):
-        if (room := room - len(label) - 2) < 0:
-            break
-        shown.append(label)
-    rest = len(labels) - len(shown)
+    widths = accumulate(len(label) + 2 for label in reversed(labels))
+    count = sum(1 for _ in takewhile(lambda width: width <= room - _NOTICE_CHARS, widths))
+    # Escapes can lengthen the labels, which is the one case where they are cut.
+    shown = one_line(", ".join(labels[len(labels) - count :]))[: max(room - _NOTICE_CHARS, 0)]
+    rest = len(labels) - count
     if not shown:
         return _NOTICE.format(f"{rest} step(s)")
-    return _NOTICE.format(", ".join(reversed(shown)) + (f" and {rest} more" if rest else ""))
+    return _NOTICE.format(shown + (f" and {rest} more" if rest else ""))

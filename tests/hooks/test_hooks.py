@@ -24,8 +24,8 @@ def work_folder(prefect_server, tmp_path, monkeypatch):
 
 def stating(name, options=None, **hooks):
     @task(name=name, **results_hooks(**hooks), **(options or {}))
-    def state(fact=name.title()):
-        current_results().record(facts=types(fact, signature="(long)" * 9))
+    def state(fact=None):
+        current_results().record(facts=types(fact or name.title(), signature="(long)" * 9))
 
     return state
 

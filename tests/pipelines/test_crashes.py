@@ -1,9 +1,11 @@
 import itertools
 import json
+import os
 import signal
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -11,6 +13,7 @@ from prefect_agentcore import open_run, resume
 from prefect_agentcore.errors import RunNotFoundError
 from tests.support.every_shape import every_shape, outcome
 from tests.support.pipelines import command, eventually, flow_run, python, statuses, task_runs, write_script
+from tests.support.servers import free_port, running
 
 FOUR_STEPS = """
     import os, signal, sys, time
@@ -53,6 +56,7 @@ FOUR_STEPS = """
         return {"topic": topic}
 
     if __name__ == "__main__":
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
         try:
             four_steps("orders")
         except Exception as error:
@@ -69,19 +73,21 @@ def in_step_three(tmp_path):
     """Starts the script, and gives its process once it is inside its third step."""
     started = []
 
-    def start():
+    def start(**env):
         (tmp_path / "hold").touch()
         script = write_script(tmp_path / "four_steps.py", FOUR_STEPS)
         started.append(
-            process := subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE, text=True)
+            process := subprocess.Popen(
+                [sys.executable, script], stderr=subprocess.PIPE, text=True, env={**os.environ, **env}
+            )
         )
         eventually(lambda: "three" in ran(tmp_path) or process.poll() is not None, seconds=240)
         return process
 
     yield start
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def kill(process, folder):
@@ -146,6 +152,30 @@ def test_a_signal_stops_the_run_at_a_step_boundary(in_step_three, tmp_path, sent
     assert (run.status, statuses(run)["three"], statuses(run)["four"]) == ("stopped", "done", "pending")
     assert command("resume", run.id).returncode == 0
     assert ran(tmp_path) == ["one", "two", "three"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("back_in_time", [True, False])
+def test_a_restart_of_the_prefect_server_loses_nothing(in_step_three, tmp_path, back_in_time):
+    port = free_port()
+    env = {
+        "PREFECT_HOME": str(tmp_path / "home"),
+        "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
+        "PREFECT_CLIENT_MAX_RETRIES": "1",
+    }
+    serve = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    server = partial(running, serve, port=port, env=env, log=tmp_path / "server.log")
+    with server():
+        process = in_step_three(**env)
+    if not back_in_time:
+        (tmp_path / "hold").unlink()
+        eventually(lambda: open_run("last").status != "running", seconds=240)
+    with server():
+        (tmp_path / "hold").unlink(missing_ok=True)
+        process.communicate()
+        assert not back_in_time or process.returncode == 0
+        assert command("resume", "last", env=env).returncode == 0
+    assert (open_run("last").status, ran(tmp_path)) == ("done", ["one", "two", "three"])
 
 
 @pytest.mark.slow

@@ -251,13 +251,16 @@ def test_items_with_slashes_keep_their_entries_apart_and_a_round_sees_the_one_be
 
 def test_each_step_makes_the_same_few_requests_and_none_reads_the_ledger(monkeypatch):
     requests = Counter()
-    for method in ("read", "write", "keys"):
 
-        def counted(self, key, *body, method=method, real=getattr(LocalBucket, method)):
-            requests[method, "ledgers/" in key] += 1
-            return real(self, key, *body)
+    def counted(method):
+        def call(self, key, *body):
+            requests[method.__name__, "ledgers/" in key] += 1
+            return method(self, key, *body)
 
-        monkeypatch.setattr(LocalBucket, method, counted)
+        return call
+
+    for name in ("read", "write", "keys"):
+        monkeypatch.setattr(LocalBucket, name, counted(getattr(LocalBucket, name)))
 
     def cost(length):
         requests.clear()

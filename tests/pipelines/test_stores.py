@@ -78,7 +78,7 @@ def test_a_disk_that_fills_or_turns_read_only_gives_a_clear_resumable_failure(co
                 disk.setattr(os, "fsync", refuse)
 
         flow = flow_of(write, step(second, after=write, retries=1, optional=True))
-        with pytest.raises(StorageError, match=errno.errorcode[code]):
+        with pytest.raises(StorageError, match=os.strerror(code)):
             flow()
     assert calls == [1]  # The retry repeated the write, and not the body.
     assert statuses(resume(flow, "last")) == {"write": "restored", "second": "done"}
