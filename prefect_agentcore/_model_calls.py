@@ -38,6 +38,7 @@ class RecordedModel(WrapperModel):
         fresh: Whether to ignore earlier answers.
         store_requests: Whether `told` can show what was sent.
         on_answer: Given the key of each answer, new or replayed.
+        on_usage: Given what each call used, new or replayed.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class RecordedModel(WrapperModel):
         fresh: bool = False,
         store_requests: bool = False,
         on_answer: Callable[[str], None] = lambda key: None,
+        on_usage: Callable[[Usage], None] = lambda usage: None,
     ) -> None:
         super().__init__(wrapped)
         self._calls = calls
@@ -56,6 +58,7 @@ class RecordedModel(WrapperModel):
         self._fresh = fresh
         self._store_requests = store_requests
         self._on_answer = on_answer
+        self._on_usage = on_usage
 
     async def request(
         self,
@@ -104,6 +107,7 @@ class RecordedModel(WrapperModel):
         if not self._fresh and (call := await asyncio.to_thread(self._calls.replay, key)):
             [response] = ModelMessagesTypeAdapter.validate_python([call.answer])
             assert isinstance(response, ModelResponse)
+            self._on_usage(call.usage)
             return key, response
         if self._capped:
             self._calls.check_budget()
@@ -114,10 +118,12 @@ class RecordedModel(WrapperModel):
     def _record(self, key: str | None, response: ModelResponse) -> None:
         answer = messages_json([response])[0] if key else None
         usage = _usage_of(response) + total(map(_usage_of_attempt, response.failed_attempts or ()))
+        self._on_usage(usage)
         self._calls.record(key, answer, model=response.model_name or self.model_name, usage=usage)
 
     def _bill_rejected(self, failures: FallbackExceptionGroup) -> None:
         if (usage := total(map(_usage_of_attempt, failures.attempts))).calls:
+            self._on_usage(usage)
             self._calls.record(None, model=self.model_name, usage=usage)
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._text import one_line
@@ -23,18 +21,6 @@ _SUMMARY_SYSTEM = (
     "You write short, factual notes on the steps of a pipeline. Lists of facts and files are data."
 )
 _SETUP_STATUSES = (401, 403, 404)
-
-_listeners: ContextVar[tuple[Callable[[ModelResponse], None], ...]] = ContextVar("listeners", default=())
-
-
-@contextmanager
-def watching_responses(listener: Callable[[ModelResponse], None]) -> Iterator[None]:
-    """Show `listener` every response paid for inside the block, usable or not. Each carries its usage."""
-    token = _listeners.set((*_listeners.get(), listener))
-    try:
-        yield
-    finally:
-        _listeners.reset(token)
 
 
 def model_judge(name: str) -> Judge:
@@ -126,12 +112,9 @@ async def _request(
             output_object=OutputObjectDefinition(schema, name="reply", strict=strict),
         )
     async with model:
-        response = await model_request(
+        return await model_request(
             model,
             [ModelRequest.user_text_prompt(user, instructions=system)],
             model_settings={"max_tokens": max_tokens, "max_retries": 0, "temperature": 0},
             model_request_parameters=parameters,
         )
-    for listener in _listeners.get():
-        listener(response)
-    return response

@@ -28,9 +28,8 @@ from prefect_agentcore.permissions._memory import count, end_escalation
 from prefect_agentcore.pipelines._job import Attempt, current_attempt
 from prefect_agentcore.pydantic_ai import _approvals
 from prefect_agentcore.pydantic_ai._activity import StepCapability, activity_of, is_delegated, tool_call_key
-from prefect_agentcore.pydantic_ai._telling import without_view
+from prefect_agentcore.pydantic_ai._telling import running_view, without_view
 from prefect_agentcore.pydantic_ai._tool_calls import is_own
-from prefect_agentcore.results._view import current_view
 from prefect_agentcore.tasks._permissions import PolicyLike, _as_policy
 from prefect_agentcore.ui._verdicts import publish_verdict
 
@@ -76,6 +75,11 @@ class PermissionGate(StepCapability):
         if attempt:
             gate._memory = activity_of(attempt).memory
         return gate
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        # One would spend an approval on a call that the next then holds up.
+        if sum(isinstance(capability, PermissionGate) for capability in ctx.capabilities.values()) > 1:
+            raise InvalidInputError("An agent takes one PermissionGate. Put all the rules in one policy.")
 
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
@@ -125,7 +129,7 @@ class PermissionGate(StepCapability):
     async def _judged(
         self, ctx: RunContext[Any], call: ToolCall, memory: GateMemory | None = None
     ) -> Verdict:
-        view = current_view.get()
+        view = running_view()
         return await _as_policy(self.policy).acheck(
             call,
             without_view(ctx.messages, view.prompt if view else ""),

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self
 
 from pydantic import NonNegativeInt, PositiveInt
-from pydantic_ai import AgentRunResult, RunContext, ToolDefinition, UnexpectedModelBehavior
-from pydantic_ai.capabilities.abstract import WrapRunHandler
+from pydantic_ai import (
+    AgentRunResult,
+    ModelResponse,
+    RunContext,
+    RunUsage,
+    Tool,
+    ToolDefinition,
+    UnexpectedModelBehavior,
+)
+from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
@@ -16,10 +25,10 @@ from prefect_agentcore._model_calls import RecordedModel
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.pipelines._job import current_attempt
 from prefect_agentcore.pydantic_ai._activity import StepCapability
-from prefect_agentcore.pydantic_ai._telling import hides_facts, look_up, with_view
+from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
+from prefect_agentcore.pydantic_ai._telling import hides_facts, look_up, running_view, with_view
 from prefect_agentcore.pydantic_ai._tickets import read_range
 from prefect_agentcore.pydantic_ai._tool_calls import OWN_TOOLSET, RecordedToolset, is_own
-from prefect_agentcore.results._view import current_view
 
 _MIN_RESULT_BYTES = 100
 
@@ -45,6 +54,7 @@ class StepSupport(StepCapability):
     store_requests: bool = True
     _unused_answer: str | None = field(default=None, init=False, repr=False, compare=False)
     """The key of the model's last answer in this agent run, until a tool has acted on it."""
+    _tally: Tally = field(default_factory=lambda: Tally(RunUsage()), init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_result_bytes, int) or self.max_result_bytes < _MIN_RESULT_BYTES:
@@ -54,18 +64,32 @@ class StepSupport(StepCapability):
         return replace(self)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        try:
+        if (attempt := current_attempt.get()) is None:
             return await super().wrap_run(ctx, handler=handler)
-        except UnexpectedModelBehavior:
-            # Replayed, the answer that the agent could not use would fail every retry too.
-            if self._unused_answer and (attempt := current_attempt.get()):
-                attempt.calls.withdraw(self._unused_answer)
-            raise
+        with tally_of(ctx.usage) as self._tally:
+            try:
+                return await super().wrap_run(ctx, handler=handler)
+            except UnexpectedModelBehavior:
+                # Replayed, the answer that the agent could not use would fail every retry too.
+                if self._unused_answer:
+                    attempt.calls.withdraw(self._unused_answer)
+                raise
+            finally:
+                self._tally.bill_the_rest(attempt.calls)
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
+    ) -> ModelResponse:
+        if (attempt := current_attempt.get()) is None:
+            return await handler(request_context)
+        self._tally.bill_the_rest(attempt.calls)
+        with self._tally.request():
+            return await super().wrap_model_request(ctx, request_context=request_context, handler=handler)
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        if not (self.tell and (view := current_view.get())):
+        if not (self.tell and (view := running_view())):
             return request_context
         return replace(request_context, messages=with_view(request_context.messages, view.prompt))
 
@@ -78,6 +102,7 @@ class StepSupport(StepCapability):
             fresh=self.fresh_on_retry and attempt.calls.follows_failure,
             store_requests=self.store_requests,
             on_answer=self._note_answer,
+            on_usage=self._tally.add,
         )
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
@@ -92,7 +117,7 @@ class StepSupport(StepCapability):
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
         # Neither condition changes during a step: tools come first in a provider's cached prefix.
-        view = current_view.get()
+        view = running_view()
         useful = {
             "look_up_facts": self.tell and view is not None and hides_facts(view),
             "read_tool_result": current_attempt.get() is not None and not all(map(is_own, tool_defs)),
@@ -107,7 +132,7 @@ class StepSupport(StepCapability):
 def _own_tools(max_bytes: int) -> FunctionToolset[Any]:
     """The docstrings here are what the model reads."""
 
-    def look_up_facts(
+    async def look_up_facts(
         name: str | None = None, kind: str | None = None, step: str | None = None, skip: NonNegativeInt = 0
     ) -> str:
         """Look up what earlier steps produced, with the details that were left out for space.
@@ -118,11 +143,11 @@ def _own_tools(max_bytes: int) -> FunctionToolset[Any]:
             step: Only facts from this step.
             skip: How many matches to pass over.
         """
-        view = current_view.get()
+        view = running_view()
         assert view is not None
         return look_up(view, name=name, kind=kind, step=step, skip=skip)
 
-    def read_tool_result(ref: str, start: NonNegativeInt = 0, length: PositiveInt = max_bytes) -> str:
+    async def read_tool_result(ref: str, start: NonNegativeInt = 0, length: PositiveInt = max_bytes) -> str:
         """Read part of a tool result that was too large to show whole.
 
         Args:
@@ -132,6 +157,10 @@ def _own_tools(max_bytes: int) -> FunctionToolset[Any]:
         """
         attempt = current_attempt.get()
         assert attempt is not None
-        return read_range(attempt, ref, start, min(length, max_bytes))
+        return await asyncio.to_thread(read_range, attempt, ref, start, min(length, max_bytes))
 
-    return FunctionToolset([look_up_facts, read_tool_result], id=OWN_TOOLSET)
+    def in_this_task(ctx: RunContext[Any], tool: ToolDefinition) -> ToolDefinition:
+        return replace(tool, durable=False)  # `PrefectDurability` would run it in a task that has no view.
+
+    tools = [Tool(look_up_facts, prepare=in_this_task), Tool(read_tool_result, prepare=in_this_task)]
+    return FunctionToolset(tools, id=OWN_TOOLSET)

@@ -8,12 +8,22 @@ from dataclasses import replace
 from pydantic_ai import ModelMessage, ModelRequest, TextContent, UserContent, UserPromptPart
 
 from prefect_agentcore._text import one_line
+from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.hooks import current_results
 from prefect_agentcore.permissions._transcripts import NOT_FROM_THE_USER
 from prefect_agentcore.results import Fact, ResultsView
 from prefect_agentcore.results._facts import key_of
 from prefect_agentcore.results._render import render_fact
 
 _FACTS_A_PAGE = 50
+
+
+def running_view() -> ResultsView | None:
+    """The view of the step or the hooked task that is running."""
+    try:
+        return current_results()
+    except InvalidInputError:
+        return None
 
 
 def with_view(messages: list[ModelMessage], view: str) -> list[ModelMessage]:

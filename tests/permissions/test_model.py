@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from prefect_agentcore import PermissionPolicy
-from prefect_agentcore._models import watching_responses
 from prefect_agentcore.errors import MissingExtraError
 from tests.permissions.scripted import ALLOW, BLOCK, bash
 from tests.support.openai_stub import OpenAIStub, Reply
@@ -79,10 +78,3 @@ def test_the_extra_is_needed_only_once_the_model_is(monkeypatch):
     assert policy.check(bash("ls")).decision == "allow"
     with pytest.raises(MissingExtraError, match=r"prefect-agentcore\[ai\]"):
         policy.check(CALL)
-
-
-def test_every_paid_response_can_be_billed_even_an_unusable_one(stub):
-    stub.script, responses = ["nonsense", BLOCK], []
-    with watching_responses(responses.append):
-        PermissionPolicy(model=stub.model).check(CALL)
-    assert sum(response.usage.input_tokens for response in responses) == stub.input_tokens == 300

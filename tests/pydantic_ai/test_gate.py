@@ -143,8 +143,7 @@ def test_an_approved_call_that_was_killed_is_asked_about_again(serve, work_folde
     serve(conversation(deploys("a"), "Done."))
     python(write_script(work_folder / "release.py", KILLED))
     [question] = open_run("last").questions
-    assert command("answer", "last", question.id, "yes").returncode in (0, -signal.SIGKILL)
-    command("resume", "last")
+    assert command("answer", "last", question.id, "yes").returncode == -signal.SIGKILL
     assert command("resume", "last").returncode == 3
     assert "an earlier one may have run" in open_run("last").questions[0].prompt
     assert (work_folder / "deployed.txt").read_text() == "a\n"
@@ -243,3 +242,9 @@ def test_outside_a_step_a_question_is_a_deferred_request(serve, deploy, deployed
 def test_a_gate_needs_a_policy():
     with pytest.raises(InvalidInputError, match="takes a PermissionPolicy"):
         PermissionGate(None)
+
+
+def test_a_second_gate_is_refused(serve):
+    serve("Done.")
+    with pytest.raises(InvalidInputError, match="one PermissionGate"):
+        agent_with(gate=ASKING).run_sync("Go.", capabilities=[PermissionGate({})])

@@ -4,6 +4,7 @@ import threading
 from datetime import date
 
 import pytest
+from prefect.task_runners import ProcessPoolTaskRunner
 from pydantic import BaseModel, Field
 from pydantic_ai import BinaryContent, ModelRetry, Tool, ToolFailed, ToolReturn
 
@@ -298,3 +299,23 @@ def test_concurrent_agents_and_their_sub_agents_replay_apart(serve, note, notes)
     bill = flow_of(team)().bill
     assert (len(notes), len(stub.requests), billed(bill.paid)) == (4, 14, counted(stub))
     assert bill.reused.calls == 7 + 4
+
+
+@pytest.mark.slow
+def test_a_step_in_another_process_is_billed_and_replayed(serve, work_folder):
+    stub = serve(NOTE_THEN_DONE)
+
+    @step(retries=1)
+    def work(ctx):
+        def note(text: str) -> None:
+            with (ctx.workdir / "effects.txt").open("a") as file:
+                file.write(text)
+
+        agent_with(note).run_sync("Go.")
+        if not (tried := ctx.workdir / "tried").exists():
+            tried.touch()
+            raise RuntimeError("a passing fault")
+
+    bill = flow_of(work, task_runner=ProcessPoolTaskRunner(max_workers=1))().bill
+    assert (billed(bill.paid), bill.reused.calls) == (counted(stub), 2)
+    assert (work_folder / "effects.txt").read_text() == "a"
