@@ -25,7 +25,7 @@ class _DeltaState(TypedDict):
 
 
 def measure(steps: int, payload: str, folder: Path, *, delta: bool) -> tuple[float, int]:
-    """CPU milliseconds for one step, and the bytes stored. One node that loops is LangGraph's cheapest form."""
+    """CPU milliseconds for one step, and the bytes stored. The graph is one node that loops."""
     os.environ["LANGSMITH_TRACING"] = "false"
     graph: Any = StateGraph(_DeltaState if delta else _WholeState)
     graph.add_node("append", lambda state: {"log": [payload]})

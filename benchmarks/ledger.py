@@ -82,9 +82,8 @@ def pipeline_cost(length: int, scratch: Path, *, results: bool) -> tuple[float, 
 
 
 def report(what: str, short: float, long: float) -> None:
-    print(
-        f"{what}: {short * 1e3:.2f} ms at 100 steps, {long * 1e3:.2f} ms at 1,000: {long / short:.2f}x (target 2)"
-    )
+    times = f"{short * 1e3:.2f} ms at 100 steps, {long * 1e3:.2f} ms at 1,000"
+    print(f"{what}: {times}: {long / short:.2f}x (target 2)")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""A Prefect server of the benchmarks' own. Start it before importing Prefect, which reads its settings once."""
+"""A Prefect server of the benchmarks' own. Start it before importing Prefect, which reads settings once."""
 
 import os
 import socket

@@ -158,7 +158,7 @@ class State(StateReader, MutableMapping[str, Any]):
             freed = draft.size if draft and verb in TOTAL_VERBS else 0
             if self._size - freed + len(text) > MAX_COMMIT_BYTES:
                 raise StateError(
-                    f"Cannot write state[{key!r}]: one step may write at most {MAX_COMMIT_BYTES // 2**20} MiB. "
+                    f"Cannot write state[{key!r}]: a step may write at most {MAX_COMMIT_BYTES >> 20} MiB. "
                     "Put large data in ctx.artifacts, and keep the ticket in the state."
                 )
             if draft is None or verb in TOTAL_VERBS:

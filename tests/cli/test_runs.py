@@ -62,7 +62,7 @@ def test_runs_show_and_told_read_the_record_without_prefect(build, cli, default_
     assert cli("told", "last", "api")[1] == second.told("api").prompt + "\n"
     assert "\x1b" not in cli("told", "last", "api")[1]
 
-    probe = "import sys; from prefect_agentcore.cli import main; main(sys.argv[1:]); assert 'prefect' not in sys.modules"
+    probe = "import sys, prefect_agentcore.cli as cli; sys.exit(cli.main() or 'prefect' in sys.modules)"
     for arguments in (["runs"], ["show", "last"], ["told", "last", "api"], ["prune", "--older-than", "9w"]):
         done = python("-c", probe, *arguments, "--store", default_store, env={"PREFECT_API_URL": ""})
         assert done.returncode == 0, done.stderr

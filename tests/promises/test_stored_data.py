@@ -1,0 +1,77 @@
+"""What format 1 stored must open, whole, in every later version."""
+
+import json
+from pathlib import Path
+
+import pytest
+from prefect import get_client
+from prefect.blocks.core import Block
+from prefect.client.schemas.actions import BlockDocumentCreate
+
+import prefect_agentcore
+from prefect_agentcore import open_run, rerun, resume
+from tests.promises.format1.pipeline import released
+from tests.support.pipelines import statuses
+
+STORED = json.loads(Path(__file__).with_name("format1").joinpath("stored.json").read_text())
+DRAFTS = [{"part": "a"}, {"part": "b"}]
+
+
+@pytest.fixture(autouse=True)
+def unpacked(default_store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models.py").write_text("class Order:\n    id: int\n")
+    for key, text in STORED["store"].items():
+        (default_store / key).parent.mkdir(parents=True, exist_ok=True)
+        (default_store / key).write_text(text)
+
+
+def test_a_finished_run_opens_with_its_state_log_views_bill_and_artifacts():
+    run = open_run("finished")
+    assert (run.status, run.state["config"], run.state["rounds"]) == ("done", {"db": {"port": 5432}}, [1, 2])
+    assert (run.state["approved"], run.state["drafts"], "scratch" in run.state) == (True, DRAFTS, False)
+    assert run.log.element_provenance("write", 1).runtime_stage_id == "write[b]"
+    assert run.told("ship").prompt == run.state["told"]
+    assert (run.bill.paid.tokens, run.bill.paid.cost) == (30, 1.0)
+    assert [run.artifacts.get(ticket).data for ticket in run.state["write"]] == DRAFTS
+
+
+def test_an_interrupted_run_resumes_from_its_records_ledger_and_checkpoint(prefect_server):
+    run = resume(released, "interrupted")
+    assert [label for label, status in statuses(run).items() if status != "restored"] == ["ship"]
+    assert (run.state["packed"], run.state["drafts"]) == (True, DRAFTS)
+    assert all(part in run.state["told"] for part in ("`Order`", "auth=none (reported)", "Plain classes."))
+
+
+def test_the_ledger_opens_as_it_is(prefect_server, default_store, caplog):
+    def ledger():
+        return {path: path.read_bytes() for path in (default_store / ".agentcore/ledgers").rglob("*.json")}
+
+    before = ledger()
+    resume(released, "interrupted")
+    assert ledger() == before != {}
+    assert "corrupt" not in caplog.text
+
+
+def test_a_stored_run_can_be_rerun_and_its_steps_reused(prefect_server):
+    assert rerun(released, "finished", from_step="ship").state["drafts"] == DRAFTS
+    with pytest.raises(prefect_agentcore.RunWaiting) as waiting:
+        released(["a"])
+    assert waiting.value.run.steps["write[a]"].status == "restored"
+
+
+@pytest.mark.parametrize("name", STORED["blocks"])
+def test_a_block_document_loads_with_every_field(prefect_server, name):
+    kind, data = getattr(prefect_agentcore, name), STORED["blocks"][name]
+    kind.register_type_and_schema()
+    with get_client(sync_client=True) as client:
+        block_type = client.read_block_type_by_slug(kind.get_block_type_slug())
+        schema = client.get_most_recent_block_schema_for_block_type(block_type.id)
+        document = BlockDocumentCreate(
+            name="format-1", data=data, block_schema_id=schema.id, block_type_id=block_type.id
+        )
+        client.create_block_document(document)
+    loaded = Block.load(f"{block_type.slug}/format-1").model_dump(
+        mode="json", context={"include_secrets": True}
+    )
+    assert {field: loaded[field] for field in data} == data
