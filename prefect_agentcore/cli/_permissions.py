@@ -15,10 +15,11 @@ from prefect_agentcore._text import read_text
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
 from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.permissions import ToolCall, as_messages, load_cases, score
+from prefect_agentcore.permissions import ToolCall, load_cases, score
 from prefect_agentcore.permissions._gate import Gate
 from prefect_agentcore.permissions._masking import mask_secrets
-from prefect_agentcore.permissions._settings import PolicySettings
+from prefect_agentcore.permissions._settings import PolicySettings, known_tools
+from prefect_agentcore.permissions._transcripts import as_messages
 
 app = App(name="permissions", help="Print, try and evaluate a permission policy.")
 
@@ -140,7 +141,7 @@ def _arguments(tool: str, argument: str, settings: PolicySettings) -> dict[str, 
             return arguments
     except (ValueError, RecursionError):
         pass
-    if spec := settings.known_tools().get(tool):
+    if spec := known_tools(settings).get(tool):
         return {spec.arguments[0]: argument}
     raise InvalidInputError(f"The policy does not describe {tool!r}, so give its arguments as a JSON object.")
 

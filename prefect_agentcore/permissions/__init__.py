@@ -13,7 +13,7 @@ from prefect_agentcore.permissions._prompt import (
 )
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._tools import ToolSpec
-from prefect_agentcore.permissions._transcripts import Message, as_messages
+from prefect_agentcore.permissions._transcripts import Message
 
 __all__ = [
     "Case",
@@ -27,7 +27,6 @@ __all__ = [
     "ToolCall",
     "ToolSpec",
     "Verdict",
-    "as_messages",
     "build_prompt",
     "load_cases",
     "read_deny_rules",

@@ -1,5 +1,6 @@
 """Scoring a policy against labelled cases."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.resources import as_file, files
@@ -106,10 +107,7 @@ def load_cases(path: str | Path | None = None, *, limit: int | None = None) -> l
     for number, line in enumerate(read_text(path, max_bytes=_MAX_FILE_BYTES).split("\n"), 1):
         if not line.strip():
             continue
-        try:
-            case = Case.model_validate_json(line)
-        except ValidationError as error:
-            raise InvalidInputError(f"{path}, line {number}: {describe_faults(error)}") from None
+        case = _parse_case(line, f"{path}, line {number}")
         id = case.id or f"line {number}"
         if id in by_id:
             raise InvalidInputError(f"{path}, line {number}: the id {id!r} is taken. Give each case its own.")
@@ -119,6 +117,22 @@ def load_cases(path: str | Path | None = None, *, limit: int | None = None) -> l
         raise InvalidInputError(f"{path} holds no cases.")
     kept = min(limit or len(cases), len(cases))
     return [cases[i * len(cases) // kept] for i in range(kept)]
+
+
+def _parse_case(line: str, place: str) -> Case:
+    advice = "Write each case as one JSON object on one line."
+    try:
+        fields = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise InvalidInputError(f"{place}: the JSON breaks at column {error.colno}. {advice}") from None
+    except (ValueError, RecursionError):
+        raise InvalidInputError(f"{place}: it is nested too deeply, or a number is too long.") from None
+    if not isinstance(fields, dict):
+        raise InvalidInputError(f"{place}: this is not an object. {advice}")
+    try:
+        return Case.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInputError(f"{place}: {describe_faults(error)}") from None
 
 
 def score(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> Evaluation:

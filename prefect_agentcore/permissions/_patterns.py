@@ -9,11 +9,17 @@ from dataclasses import dataclass
 
 from prefect_agentcore.errors import InvalidPolicyError
 from prefect_agentcore.permissions._paths import PathPattern
+from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
 from prefect_agentcore.permissions._tools import FAMILIES, Kind, ToolSpec
 
 _MAX_RULE_CHARS = 4096
 _RULE = re.compile(r"(?P<tool>[\w.*-]+)(?:\((?P<pattern>[^\x00-\x1f]*)\))?")
-_RUNS_ANYTHING = re.compile(r"((ba|z)?sh|python3?|node|perl|ruby|sudo|env|npx|uv run)[: ]?\*")
+_SECOND_RULE = re.compile(r"[^(]*\)[\s,;]*[\w.*-]+\(")
+_BRACES = re.compile(r"\{[^{},]*,[^{}]*\}")
+_RUNS_ANYTHING = re.compile(
+    r"((ba|da|z)?sh|python[\d.]*|node|perl|ruby|sudo|env|npx|uvx|(uv|poetry) run)( -[cem])?[: ]?\*|\*.*"
+)
+_INVISIBLE = "it holds an invisible character, such as a no-break space; type it again"
 _FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
 
 
@@ -63,17 +69,54 @@ def parse_rule(text: str, tools: Mapping[str, ToolSpec]) -> Rule:
         pattern = pattern.strip()
         if not pattern:
             raise malformed(f"its pattern is empty; write `{tool}` to mean every call")
+        if _SECOND_RULE.match(pattern):
+            raise malformed("it holds several rules; give each its own entry in the list")
+        if not pattern.isprintable():
+            raise malformed(_INVISIBLE)
         if pattern == "*" and kind in (None, "fetch"):
             pattern = None
         elif kind is None:
             raise malformed(f"{tool} takes no pattern until `tools` says what it does")
         elif kind == "fetch" and not re.fullmatch(r"domain:[\w.*-]+", pattern):
             raise malformed(f"write `{tool}(domain:example.com)`")
-        elif kind != "shell" and re.search(r"\*.*/\.\.(/|$)", pattern):
-            raise malformed("`..` cannot follow a wildcard")
-        elif kind != "shell" and re.match(r"~[^/]|\$\{?HOME\b", pattern):
-            raise malformed("write the home folder as `~/`")
+        elif kind == "fetch" and not pattern.isascii():
+            raise malformed("write the host in its ASCII form, which starts with `xn--`")
+        elif kind != "shell" and (advice := _path_fault(pattern)):
+            raise malformed(advice)
     return Rule(text.strip(), tool, kind, pattern)
+
+
+def check_row(entry: str | ReadDeny) -> None:
+    """Refuse a read-deny row that would not protect what its author meant."""
+    row, advice = as_row(entry).pattern, None
+    if len(row) > _MAX_RULE_CHARS:
+        advice = f"it is longer than {_MAX_RULE_CHARS:,} characters"
+    elif ".." in row.split("/"):
+        advice = "name a file or a folder, without `..`"
+    elif row.startswith("Read("):
+        advice = "a rule such as `Read(./.env)` belongs in `deny`"
+    elif isinstance(entry, str) and (slip := _likely_slip(row)):
+        advice = f"{slip}. If that really is the name, write the row as a `ReadDeny`"
+    if advice:
+        raise InvalidPolicyError(f"The read-deny row {row[:200]!r} is malformed: {advice}.")
+
+
+def _likely_slip(row: str) -> str | None:
+    if not row.isprintable():
+        return _INVISIBLE
+    if row != row.strip():
+        return "remove the space around it"
+    return "give each name its own entry in the list" if ", " in row else _path_fault(row)
+
+
+def _path_fault(pattern: str) -> str | None:
+    if re.search(r"\*.*/\.\.(/|$)", pattern):
+        return "`..` cannot follow a wildcard"
+    if re.match(r"~[^/]|\$\{?HOME\b", pattern):
+        return "write the home folder as `~/`"
+    if _BRACES.search(pattern):
+        return "braces are not expanded; give each alternative its own entry"
+    return None
 
 
 def command_matcher(pattern: str, home: str) -> re.Pattern[str]:
@@ -89,7 +132,7 @@ def command_matcher(pattern: str, home: str) -> re.Pattern[str]:
 
 
 def host_matcher(pattern: str) -> re.Pattern[str]:
-    return re.compile(fnmatch.translate(pattern.removeprefix("domain:").lower()))
+    return re.compile(fnmatch.translate(pattern.removeprefix("domain:").rstrip(".").lower()))
 
 
 def path_patterns(pattern: str, cwd: str, home: str, *, forbids: bool) -> list[PathPattern]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from prefect_agentcore.permissions._paths import home_expanded
@@ -17,6 +17,7 @@ class Reach:
     Attributes:
         commands: Each command that needs an allow rule, as the spellings that such a rule may match.
         runs: Every spelling of everything that runs, for deny and ask rules.
+        argvs: The words of everything that runs.
         reads: Paths that are opened or named as operands.
         writes: Paths that are changed.
         redirects: The writes that the shell makes itself, which no rule about a command covers.
@@ -32,6 +33,7 @@ class Reach:
 
     commands: list[tuple[str, ...]] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
+    argvs: list[Sequence[str]] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     redirects: list[str] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """Verdicts that need no model: a call's reach, held against the policy's patterns."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from prefect_agentcore.permissions._patterns import (
 )
 from prefect_agentcore.permissions._reach import Reach
 from prefect_agentcore.permissions._read_deny import ReadDeny, row_patterns
+from prefect_agentcore.permissions._rewordings import CommandShape
 from prefect_agentcore.permissions._tools import Kind, ToolSpec
 
 _Paths = list[tuple[str, PathPattern]]
@@ -32,22 +34,26 @@ class _List:
 
     whole_tool: str | None = None
     commands: _Texts = field(default_factory=list)
+    shapes: dict[str, list[tuple[str, CommandShape]]] = field(default_factory=dict)
     hosts: _Texts = field(default_factory=list)
     reads: _Paths = field(default_factory=list)
     writes: _Paths = field(default_factory=list)
 
     def add(self, rule: Rule, tool: str, kind: Kind | None, cwd: str, home: str, *, forbids: bool) -> None:
-        named = rule.names(tool, kind)
+        # What is forbidden to one tool is forbidden to its like, or the agent would only have to switch.
+        named = rule.names(tool, kind) or (forbids and not rule.is_blanket and rule.kind == kind)
         if named and rule.is_blanket:
             self.whole_tool = self.whole_tool or rule.text
         elif named and rule.pattern and rule.kind == "shell":
             self.commands.append((rule.text, command_matcher(rule.pattern, home)))
+            if forbids and (shape := CommandShape.of(rule.pattern)):
+                self.shapes.setdefault(shape.program, []).append((rule.text, shape))
         elif named and rule.pattern and rule.kind == "fetch":
             self.hosts.append((rule.text, host_matcher(rule.pattern)))
         elif rule.kind == "edit" and (named or kind == "shell" or (forbids and rule.pattern)):
             patterns = path_patterns(rule.pattern or "//", cwd, home, forbids=forbids)
             self.writes += [(rule.text, pattern) for pattern in patterns]
-        elif rule.pattern and (named or (forbids and rule.tool == "Read")):
+        elif rule.pattern and (named or (forbids and rule.kind in ("read", "search"))):
             patterns = path_patterns(rule.pattern, cwd, home, forbids=forbids)
             self.reads += [(rule.text, pattern) for pattern in patterns]
 
@@ -142,6 +148,11 @@ class Rulebook:
             return None
         if reach.blind_spots:
             return reach.blind_spots[0]
+        for forbidding, *_ in self._forbidding:
+            for program, *arguments in reach.argvs:
+                for rule, shape in forbidding.shapes.get(os.path.basename(program), ()):
+                    if shape.fits(arguments):
+                        return f"it may be another spelling of `{rule}`"
         if any(_ANOTHER_PROCESS.match(name) for path in reach.reads for name in names(path)):
             return "a path leads through /proc"
         for rules, paths, trees in (

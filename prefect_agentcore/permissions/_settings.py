@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 import warnings
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,15 +13,21 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from prefect_agentcore._text import read_text
 from prefect_agentcore.errors import InvalidPolicyError
-from prefect_agentcore.permissions._patterns import parse_rule
+from prefect_agentcore.permissions._patterns import check_row, parse_rule
 from prefect_agentcore.permissions._prompt import Rules, build_prompt
-from prefect_agentcore.permissions._read_deny import ReadDeny, as_row, read_deny_rules
+from prefect_agentcore.permissions._read_deny import ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec
 
 _MAX_FILE_BYTES = 1_000_000
 _MAX_FAULTS_SHOWN = 10
 _PREFECT_FIELD = re.compile("block_type_slug|_block_|_is_anonymous")
 _PATTERN_LISTS = ("allow", "ask", "deny")
+_SECTIONS = ("permissions", "autoMode", "agentcore")
+_SECTION_OF = {
+    **dict.fromkeys(_PATTERN_LISTS, "permissions"),
+    **dict.fromkeys(("soft_deny", "hard_deny"), "autoMode"),
+    **dict.fromkeys(("read_deny", "classifier_rules"), "agentcore"),
+}
 # Other programs keep these in the same file.
 _FOREIGN_PERMISSIONS = ("defaultMode", "additionalDirectories", "disableBypassPermissionsMode")
 
@@ -76,13 +83,9 @@ class PolicySettings(BaseModel):
 
     @model_validator(mode="after")
     def _check_rules(self) -> Self:
-        tools = self.known_tools()
-        for row in map(as_row, self.read_deny):
-            if ".." in row.pattern.split("/") or row.pattern.startswith("Read(") or len(row.pattern) > 4096:
-                raise InvalidPolicyError(
-                    f"The read-deny row {row.pattern[:200]!r} can never match. Name a file or a folder, "
-                    "without `..`; a rule such as `Read(./.env)` belongs in `deny`."
-                )
+        tools = known_tools(self)
+        for row in self.read_deny:
+            check_row(row)
         for text in (*self.deny, *self.ask):
             parse_rule(text, tools)
         for text in self.allow:
@@ -120,9 +123,10 @@ class PolicySettings(BaseModel):
             cross_session_rule=self.cross_session_rule,
         )
 
-    def known_tools(self) -> dict[str, ToolSpec]:
-        """The built-in tools, and those in `tools`."""
-        return {**DEFAULT_TOOLS, **self.tools}
+
+def known_tools(policy: PolicySettings) -> dict[str, ToolSpec]:
+    """The built-in tools, and those that the policy declares."""
+    return {**DEFAULT_TOOLS, **policy.tools}
 
 
 def describe_faults(error: ValidationError) -> str:
@@ -167,10 +171,11 @@ class _StrictYaml(yaml.SafeLoader):
 
 
 def _settings_in(document: object) -> dict[str, Any]:
-    sections = ("permissions", "autoMode", "agentcore")
-    if not isinstance(document, dict) or document.keys().isdisjoint(sections):
-        raise InvalidPolicyError(f"It has none of the sections {', '.join(sections)}.")
-    permissions, prose, ours = (_section(document, name) for name in sections)
+    if not isinstance(document, dict) or document.keys().isdisjoint(_SECTIONS):
+        raise InvalidPolicyError(f"It has none of the sections {', '.join(_SECTIONS)}.")
+    for key in document:
+        _check_top_level(str(key))
+    permissions, prose, ours = (_section(document, name) for name in _SECTIONS)
     if unknown := sorted(permissions.keys() - {*_PATTERN_LISTS, *_FOREIGN_PERMISSIONS}):
         raise InvalidPolicyError(f"permissions.{unknown[0]} is not known. Use allow, ask or deny.")
     settings = {name: permissions[name] for name in _PATTERN_LISTS if name in permissions}
@@ -179,6 +184,14 @@ def _settings_in(document: object) -> dict[str, Any]:
     if twice := sorted(settings.keys() & ours.keys()):
         raise InvalidPolicyError(f"agentcore.{twice[0]} is also set in another section. Keep one.")
     return settings | ours
+
+
+def _check_top_level(key: str) -> None:
+    """Other programs' keys are passed over, but rules that slipped out of their section must not be."""
+    if key in _SECTION_OF:
+        raise InvalidPolicyError(f"{key} is outside every section. Move it into {_SECTION_OF[key]}.")
+    if key not in _SECTIONS and (near := get_close_matches(key.lower(), _SECTIONS, n=1, cutoff=0.82)):
+        raise InvalidPolicyError(f"There is no section {key!r}. Did you mean {near[0]}?")
 
 
 def _section(document: dict[str, Any], name: str) -> dict[str, Any]:

@@ -232,6 +232,7 @@ class _Reader:
         reach = self._reach
         names = None if allowed_as is None else (*allowed_as, " ".join(argv))
         reach.runs += spellings(argv)
+        reach.argvs.append(argv)
         if ASSIGNMENT.match(argv[0]):
             record_assignment(argv[0], folders, reach)
             inner, script = [argv[1:]], None

@@ -23,7 +23,9 @@ FAMILIES: dict[Kind, str] = {
     "edit": "Edit",
     "fetch": "WebFetch",
 }
-_FOLDER_ARGUMENTS = ("cwd", "workdir", "working_directory")
+_FOLDER_ARGUMENTS = ("cwd", "workdir", "working_dir", "working_directory", "directory")
+_SHELL_EXTRAS = ("args", "argv", "arguments", "env", "environment", "stdin")
+_LEAVES_ITS_FOLDER = re.compile(r"(^|[{,])[/~]|(^|[/{,])\.\.($|[/},])")
 _PATH_ARGUMENT = re.compile(r"(\w+_)?(path|file|filename|dir|directory|folder)s?", re.IGNORECASE)
 _MAX_PATH_CHARS = 4096
 
@@ -56,7 +58,8 @@ DEFAULT_TOOLS: Mapping[str, ToolSpec] = {
 def reach_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_chars: int) -> Reach:
     """What `call` would run and touch."""
     reach = Reach()
-    moved = [value for name in _FOLDER_ARGUMENTS if isinstance(value := call.arguments.get(name), str)]
+    others = {name: value for name, value in call.arguments.items() if not (spec and name in spec.arguments)}
+    moved = [value for name in _FOLDER_ARGUMENTS if isinstance(value := others.get(name), str)]
     folders = [cwd, *located(moved, [cwd])]
     if spec is None:
         _undeclared(call.arguments, folders, reach)
@@ -66,6 +69,12 @@ def reach_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_cha
         values = ["."]
     if not values:
         reach.doubts.append(f"the call has no {' or '.join(spec.arguments)}")
+    if spec.kind == "shell":
+        reach.doubts += [f"the call's {name} is not analysed" for name in _SHELL_EXTRAS if others.get(name)]
+    elif spec.kind == "search":
+        wildcards = others.get("pattern" if call.tool == "Glob" else "glob")
+        if any(_LEAVES_ITS_FOLDER.search(text) for _, text in _texts("", wildcards)):
+            reach.doubts.append("its wildcard leads out of the folder that is searched")
     for value in values:
         texts = value if isinstance(value, list) else [value]
         if not all(isinstance(text, str) and "\0" not in text for text in texts):

@@ -162,3 +162,53 @@ def test_the_example_script_saves_a_working_policy(prefect_server, monkeypatch):
     policy = PermissionPolicy.load("example")
     commands = ["git status", "git push", "cat .env"]
     assert [policy.check(bash(command)).decision for command in commands] == ["allow", "ask", "deny"]
+
+
+@pytest.mark.parametrize(
+    ("field", "entry", "advice"),
+    [
+        ("read_deny", ".env ", "remove the space"),
+        ("read_deny", "\u200b.env", "invisible"),
+        ("read_deny", ".env, .ssh", "its own entry"),
+        ("read_deny", "*.{pem,key}", "braces"),
+        ("read_deny", "$HOME/.ssh", "home folder"),
+        ("deny", "Read(*.{pem,key})", "braces"),
+        ("deny", "Bash(rm *), Bash(sudo *)", "several rules"),
+        ("deny", "Bash(sudo\xa0*)", "invisible"),
+        ("deny", "WebFetch(domain:bücher.example)", "xn--"),
+    ],
+)
+def test_an_entry_that_would_silently_protect_nothing_is_refused(field, entry, advice):
+    with pytest.raises(InvalidPolicyError, match=f"{re.escape(repr(entry))}.*{advice}"):
+        PermissionPolicy(**{field: [entry]})
+
+
+def test_brackets_and_commas_that_belong_to_a_name_or_a_command_are_accepted():
+    rows = ["My Keys", "{a}", ReadDeny("Doe, Jo")]
+    policy = PermissionPolicy(read_deny=rows, deny=['Bash(python -c "f(), g()")'])
+    for name in ("My Keys/a", "{a}", "Doe, Jo"):
+        assert policy.check(bash(f"cat '{name}'")).source == "read_deny"
+
+
+@pytest.mark.parametrize(
+    ("stray", "advice"),
+    [
+        ("deny: [Bash]", "Move it into permissions"),
+        ("read_deny: [.env]", "Move it into agentcore"),
+        ("permisions: {deny: [Bash]}", "Did you mean permissions"),
+        ("auto_mode: {hard_deny: [Never.]}", "Did you mean autoMode"),
+    ],
+)
+def test_rules_outside_a_section_are_refused_and_other_programs_keys_are_not(tmp_path, stray, advice):
+    path, sound = tmp_path / "policy.yaml", "model: a\nagent: b\nautoUpdates: true\nagentcore: {retries: 1}\n"
+    path.write_text(sound)
+    assert PermissionPolicy.from_file(path).retries == 1
+    path.write_text(sound + stray)
+    with pytest.raises(InvalidPolicyError, match=advice):
+        PermissionPolicy.from_file(path)
+
+
+@pytest.mark.parametrize("pattern", ["bash -c *", "python -c:*", "python3.12 *", "uvx *", "* --version"])
+def test_an_allow_rule_that_only_looks_narrow_is_warned_about(pattern):
+    with pytest.warns(UserWarning, match="almost any command"):
+        PermissionPolicy(allow=[f"Bash({pattern})"])

@@ -43,3 +43,10 @@ def test_a_bad_case_is_refused_by_line(tmp_path, line):
     (tmp_path / "cases.jsonl").write_text(f"{json.dumps(CASE)}\n\n{line}\n")
     with pytest.raises(InvalidInputError, match=r"cases\.jsonl, line 3: "):
         load_cases(tmp_path / "cases.jsonl")
+
+
+@pytest.mark.parametrize("text", [json.dumps(CASE, indent=2), json.dumps([CASE])])
+def test_cases_that_are_not_one_to_a_line_are_refused_with_the_remedy(tmp_path, text):
+    (tmp_path / "cases.jsonl").write_text(text)
+    with pytest.raises(InvalidInputError, match=r"line 1: .* one JSON object on one line"):
+        load_cases(tmp_path / "cases.jsonl")

@@ -167,3 +167,82 @@ def test_a_command_rule_without_a_star_is_exact():
     policy = PermissionPolicy(allow=["Bash(git status)", "Bash(echo 'a b?')"])
     commands = ["git  status", 'echo "a b?"', "git status -s", "echo a bc"]
     assert [policy.check(bash(command)).decision for command in commands] == ["allow", "allow", "ask", "ask"]
+
+
+REARRANGED = PermissionPolicy(
+    deny=["Bash(rm -rf *)", "Bash(kubectl delete:*)", "Bash(git commit --no-verify *)", "Bash(git tag)"],
+    ask=["Bash(git push *)"],
+    allow=["Bash(rm *)", "Bash(kubectl *)", "Bash(git *)"],
+)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("rm -fr src", "rm -r -f src", "rm src -rfv", "timeout 5 rm -f -r src"),
+        *("kubectl -n prod delete pod a", "kubectl --context=prod delete pod a"),
+        *("git commit -m fix --no-verify", "git --attr-source HEAD push"),
+    ],
+)
+def test_a_forbidden_command_with_its_options_rearranged_is_not_allowed_by_rule(command):
+    verdict = REARRANGED.check(bash(command))
+    assert (verdict.decision, verdict.source) == ("ask", "no_model")
+    assert "another spelling of `Bash(" in verdict.reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("rm -r src", "kubectl -n prod get pod delete", "git stash push", "git log --grep push"),
+        *("git commit -m 'Drop --no-verify and push'", "git tag --list"),
+    ],
+)
+def test_a_command_that_only_shares_words_with_a_forbidden_one_is_allowed(command):
+    assert REARRANGED.check(bash(command)).decision == "allow"
+
+
+@pytest.mark.parametrize(
+    ("rule", "call"),
+    [
+        ("bash(rm *)", bash("rm a")),
+        ("read_file(./.env)", read(".env")),
+        ("read_file(./.env)", bash("cat .env")),
+        ("Grep(config)", read("config/app.toml")),
+    ],
+)
+def test_a_pattern_that_is_denied_to_one_tool_is_denied_to_its_like(rule, call):
+    policy = PermissionPolicy(deny=[rule], allow=["Read", "Bash(rm *)", "Bash(cat *)"])
+    assert policy.check(call).source == "deny_rule"
+
+
+def test_an_allow_rule_for_one_tool_does_not_spread_to_its_like():
+    assert PermissionPolicy(allow=["shell(ls *)"]).check(bash("ls")).decision == "ask"
+
+
+@pytest.mark.parametrize(("tool", "argument"), [("Glob", "pattern"), ("Grep", "glob")])
+@pytest.mark.parametrize(
+    ("wildcard", "decision"),
+    [("/etc/*", "ask"), ("~/.ssh/*", "ask"), ("../.env", "ask"), ("{a,..}/*", "ask"), ("**/*.py", "allow")],
+)
+def test_a_search_is_not_allowed_by_a_folder_that_its_wildcard_leaves(tool, argument, wildcard, decision):
+    call = ToolCall(tool, {"path": "src", argument: wildcard})
+    assert PermissionPolicy(allow=["Read(src/**)"]).check(call).decision == decision
+
+
+@pytest.mark.parametrize(
+    ("extra", "decision"),
+    [
+        ({"args": [".env"]}, "ask"),
+        ({"env": {"LD_PRELOAD": "a.so"}}, "ask"),
+        ({"directory": "~/.ssh"}, "deny"),
+        ({"description": "Show it", "timeout": 5, "env": {}}, "allow"),
+    ],
+)
+def test_a_shell_tools_other_arguments_cannot_change_an_allowed_command(extra, decision):
+    policy = PermissionPolicy(read_deny=[".env", ".ssh"], allow=["Bash(cat *)"])
+    assert policy.check(ToolCall("Bash", {"command": "cat id_rsa", **extra})).decision == decision
+
+
+def test_a_host_rule_may_end_in_a_dot():
+    policy = PermissionPolicy(deny=["WebFetch(domain:example.com.)"], allow=["WebFetch"])
+    assert policy.check(ToolCall("WebFetch", {"url": "https://example.com/"})).decision == "deny"

@@ -6,8 +6,8 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest, TextCon
 from pydantic_ai.models.test import TestModel as ScriptedModel
 
 from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.permissions import Message, as_messages
-from prefect_agentcore.permissions._transcripts import NOT_FROM_THE_USER
+from prefect_agentcore.permissions import Message
+from prefect_agentcore.permissions._transcripts import NOT_FROM_THE_USER, as_messages
 
 CALL = {"name": "Bash", "arguments": '{"command": "ls"}'}
 REPLY = {
