@@ -80,9 +80,11 @@ def open_log(source: LogSource | _Sealed, store: LogStore, scope: Mapping[str, s
 def _box_for(ticket: object, store: LogStore, scope: Mapping[str, str] | None) -> ArtifactBox:
     if isinstance(store, ArtifactBox):
         return store
-    if scope is None and isinstance(ticket, Ticket) and ticket.origin and ticket.origin.run_id:
-        return open_run(ticket.origin.run_id, store).artifacts
+    if scope is None and (run_id := _run_that_made(ticket)):
+        return open_run(run_id, store).artifacts
     scope = scope or {}
+    if not isinstance(scope, Mapping):
+        raise InvalidInputError(f"A scope is a mapping, such as {{'tenant': 'acme'}}, not {scope!r:.80}.")
     if unknown := set(scope) - {"tenant", "principal", "conversation"}:
         raise InvalidInputError(
             f"A scope has a tenant, a principal and a conversation, not {min(unknown)!r}."
@@ -90,6 +92,15 @@ def _box_for(ticket: object, store: LogStore, scope: Mapping[str, str] | None) -
     return resolve_shelf(store).scope(
         tenant=scope.get("tenant"), principal=scope.get("principal"), conversation=scope.get("conversation")
     )
+
+
+def _run_that_made(ticket: object) -> str | None:
+    if isinstance(ticket, Ticket):
+        return ticket.origin.run_id if ticket.origin else None
+    match ticket:
+        case {"origin": {"run_id": str(run_id)}}:  # A ticket that was kept in state.
+            return run_id
+    return None
 
 
 def _redeem(ref: str, box: ArtifactBox) -> CommitLog:

@@ -36,7 +36,8 @@ def fold_trace(
         at: The last commit to replay. By default, all.
         store: Where the run or the ticket is kept: a store block, its slug, a folder or a URL. For a
             ticket, also a box such as `ctx.artifacts`.
-        scope: The ticket's `conversation`, and its `tenant` and `principal` if it has them.
+        scope: The ticket's `conversation`, and its `tenant` and `principal` if it has them. By default,
+            that of the run which made the ticket.
     """
     folded = open_log(log, store, scope).state_at(at)
     _show(pages.state_markdown(folded), "The replayed state")

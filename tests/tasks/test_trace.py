@@ -6,6 +6,7 @@ from prefect.client.schemas.filters import ArtifactFilter
 from prefect.runtime import flow_run
 
 from flows.explain_trace import explain_trace
+from prefect_agentcore import pipeline, step
 from prefect_agentcore.blocks import LocalArtifactStore
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.tasks import fold_trace, slice_backward, slice_forward, trace_provenance, trace_value
@@ -50,6 +51,40 @@ def test_a_log_can_be_given_in_any_form(tmp_path):
     assert host() == [log.state_at().state] * 10
     with pytest.raises(InvalidInputError, match="in this scope"):
         fold_trace.fn(tickets[0], store=store, scope={"tenant": "other", "conversation": "c1"})
+
+
+def test_a_ticket_finds_the_box_of_the_run_that_made_it(tmp_path):
+    store = LocalArtifactStore(basepath=str(tmp_path))
+
+    @step
+    def export(ctx):
+        return {"log": ctx.artifacts.put(diamond().to_snapshot(), kind="log")}
+
+    @pipeline(steps=[export], store=store, scope={"tenant": "acme"})
+    def exporter():
+        return {}
+
+    run = exporter()
+    kept_in_state = run.state["log"]
+    for ticket in (run.artifacts.head(kept_in_state), kept_in_state):
+        assert fold_trace.fn(ticket, store=store).state == diamond().state_at().state
+        with pytest.raises(InvalidInputError, match="in this scope"):
+            fold_trace.fn(ticket, store=store, scope={"tenant": "other"})
+    with pytest.raises(InvalidInputError, match="A scope is a mapping"):
+        fold_trace.fn(kept_in_state, store=store, scope="acme")
+
+
+def test_a_ticket_over_the_size_limit_is_refused_before_it_is_fetched(tmp_path, monkeypatch):
+    box = LocalArtifactStore(basepath=str(tmp_path)).scope()
+    ticket = box.put(diamond().to_snapshot(), kind="log")
+    limit = "prefect_agentcore.tasks._log_sources.MAX_LOG_BYTES"
+    monkeypatch.setattr(limit, ticket.bytes)
+    assert fold_trace.fn(ticket, store=box).state == diamond().state_at().state
+
+    monkeypatch.setattr(limit, ticket.bytes - 1)
+    next(tmp_path.rglob(ticket.ref)).write_bytes(b"x" * ticket.bytes)  # A fetch would now fail its digest.
+    with pytest.raises(InvalidInputError, match=f"{ticket.ref} is larger than the limit"):
+        fold_trace.fn(ticket, store=box)
 
 
 def test_state_value_and_provenance_publish_tables():
