@@ -117,13 +117,8 @@ def resuming(scratch: Path) -> None:
         flow()
     drain_events()
     broken[0] = False
-    report(
-        "Resuming after step 999 against running all",
-        *best_seconds(lambda: resume(flow, "last"), rounds=1),
-        whole,
-        0.25,
-        "s",
-    )
+    (resumed,) = best_seconds(lambda: resume(flow, "last"), rounds=1)
+    report("Resuming after step 999 against running all", resumed, whole, 0.25, "s")
 
     run = partial(subprocess.run, check=True, capture_output=True)
     why = [sys.executable, "-m", "prefect_agentcore.cli", "why", "last", "log[500]", "--store", str(store)]

@@ -4,15 +4,11 @@ import logging
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from prefect import get_client
-from prefect.client.schemas.filters import TaskRunFilter
 from prefect.settings import get_current_settings, temporary_settings
 
 from prefect_agentcore.errors import (
@@ -27,7 +23,6 @@ _HOW_TO_NAME_A_MODEL = (
     "Pass --model PROVIDER:NAME and set that provider's key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY. "
     "For a local server, pass --model openai-chat:NAME and set OPENAI_BASE_URL."
 )
-_MAX_WAITS, _WAIT_SECONDS = 30, 0.5
 # Prefect's temporary server must first create its database, which can take longer than the default allows.
 _TEMPORARY_SERVER: dict[Any, Any] = {
     "server.ephemeral.enabled": True,
@@ -74,23 +69,8 @@ def quiet_prefect() -> Iterator[None]:
         yield
         return
     print("Starting a temporary Prefect server. The first time takes a while.", file=sys.stderr)
-    started = datetime.now(UTC)
     with temporary_settings(set_defaults=_TEMPORARY_SERVER):
         yield
-        _wait_for_task_runs(started)
-
-
-def _wait_for_task_runs(since: datetime) -> None:
-    """The server records tasks a little late. Stopped before it has, it loses them and prints a traceback."""
-    recent = TaskRunFilter.model_validate({"start_time": {"after_": since}})
-    earlier = None
-    with get_client(sync_client=True) as client:
-        for _ in range(_MAX_WAITS):
-            found = client.read_task_runs(task_run_filter=recent)
-            if found and len(found) == earlier and all(run.state and run.state.is_final() for run in found):
-                return
-            earlier = len(found)
-            time.sleep(_WAIT_SECONDS)
 
 
 def how_to_see(run_id: str) -> str:

@@ -19,6 +19,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 def decode_text(data: bytes, source: str) -> str:
     """Decode UTF-8, or UTF-16 or UTF-32 that has a byte order mark. Line ends become LF."""
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in data[:4]:
+        raise InvalidInputError(f"{source} looks like UTF-16 without a byte order mark. Save it as UTF-8.")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -17,6 +17,8 @@ from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._run import Overview
 from prefect_agentcore.runs._usage import bill_rows
 
+_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")
+
 
 def runs(
     *,
@@ -79,7 +81,7 @@ def print_run(run: Run, *, json: bool) -> None:
             {
                 **summary(run._overview),
                 "steps": steps,
-                "questions": [*map(asdict, run.questions)],
+                "questions": [{name: getattr(q, name) for name in _QUESTION_FIELDS} for q in run.questions],
                 "bill": asdict(run.bill),
             }
         )

@@ -13,6 +13,7 @@ from prefect_agentcore._locations import load_block
 from prefect_agentcore.cli._assignments import typed_value
 from prefect_agentcore.cli._output import note
 from prefect_agentcore.errors import AgentcoreError, RunRefusedError
+from prefect_agentcore.pipelines._opening import loading
 from prefect_agentcore.runs._records import Claim
 
 _ADVICE = "Name it with --entrypoint FILE:FLOW."
@@ -31,6 +32,7 @@ def load_pipeline(claim: Claim, entrypoint: str | None) -> Flow[..., Any]:
     note(f"Loading {file}:{flow_name}")
     if os.path.isdir(claim.cwd):
         os.chdir(claim.cwd)
+    token = loading.set(True)
     try:
         return _import(file, flow_name)
     except AgentcoreError:
@@ -38,6 +40,8 @@ def load_pipeline(claim: Claim, entrypoint: str | None) -> Flow[..., Any]:
     except Exception as error:
         cause = error.__cause__ or error
         raise RunRefusedError(f"Cannot load {file}:{flow_name}. {type(cause).__name__}: {cause}") from error
+    finally:
+        loading.reset(token)
 
 
 def _import(file: Path, flow_name: str) -> Flow[..., Any]:

@@ -116,6 +116,8 @@ class _Hooks:
             if results := _running[task_run_id]:
                 results.start_attempt()
             return
+        if current_view.get() is not None:
+            return  # Inside a pipeline's step, a task shares the step's view and entry.
         _running[task_run_id] = None
         task, flow = TaskRunContext.get(), FlowRunContext.get()
         if task is None or flow is None or flow.flow_run is None:

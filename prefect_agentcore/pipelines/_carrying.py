@@ -8,12 +8,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prefect_agentcore.errors import RunNotFoundError
+from prefect_agentcore.errors import InvalidInputError, RunNotFoundError
 from prefect_agentcore.pipelines._definition import Definition
 from prefect_agentcore.pipelines._json_values import to_json
 from prefect_agentcore.pipelines._reuse import copy_artifacts
 from prefect_agentcore.pipelines._setup import Setup
-from prefect_agentcore.runs._identity import StepId, is_bookkeeping, label_of, path_of
+from prefect_agentcore.runs._identity import (
+    INPUT,
+    StepId,
+    is_bookkeeping,
+    label_of,
+    lies_in,
+    namespace_of,
+    path_of,
+)
 from prefect_agentcore.runs._journal import Trail, execution_name
 from prefect_agentcore.runs._log import standing_records
 from prefect_agentcore.runs._records import Manifest, Rerun, StepRecord
@@ -37,7 +45,8 @@ class Carried:
         values: Mapping[str, Any],
     ) -> Carried:
         top_step = _top_step(from_step, trails, definition)
-        others = [trail for id_, trail in trails.items() if not _lies_in(id_, from_step)]
+        _refuse_inner_keys(values, trails, from_step)
+        others = [trail for id_, trail in trails.items() if not lies_in(id_, from_step)]
         kept = {record.step: record for record in standing_records(others) if record.complete}
         numbers = itertools.count(1)
         carried: dict[StepId, Trail] = {}
@@ -68,8 +77,19 @@ def _traces_of(
     return [*acted, StepRecord(step=record.step, status="void", order=record.order, touched=record.touched)]
 
 
-def _lies_in(id_: StepId, name: str) -> bool:
-    return any(name in (label_of(id_[:depth]), path_of(id_[:depth])) for depth in range(1, len(id_) + 1))
+def _refuse_inner_keys(values: Mapping[str, Any], trails: Mapping[StepId, Trail], from_step: str) -> None:
+    """Values are set in the outermost state, so a nested pipeline's own keys would silently keep theirs."""
+    records = standing_records(trails.values())
+    outer = {write.key for record in records if len(record.step) == 1 for write in record.writes}
+    pipelines = {id_[:-1] for id_ in trails if len(id_) > 1 and from_step in (label_of(id_), path_of(id_))}
+    for record in records:
+        for write in record.writes if record.step[:-1] in pipelines else ():
+            key = write.key.removeprefix(namespace_of(record.step[:-1]))
+            if key in values and (key not in outer or record.step[-1].name != INPUT):
+                raise InvalidInputError(
+                    f"{key!r} belongs to the nested pipeline {label_of(record.step[:-1])!r}, and only the "
+                    "outermost state can be set. Set a key that its inputs read."
+                )
 
 
 def _top_step(name: str, trails: Mapping[StepId, Trail], definition: Definition) -> str:

@@ -12,6 +12,7 @@ import functools
 import inspect
 import linecache
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 from types import CodeType
@@ -82,24 +83,24 @@ class _Source:
         self._bindings: defaultdict[str, list[ast.stmt]] = defaultdict(list)
         self._digests: dict[int, str] = {}
         for node in ast.walk(module):
-            if isinstance(node, _Definition) and ast.get_docstring(node) is not None:
-                node.body = node.body[1:] or [ast.Pass()]
             if isinstance(node, _Function):
                 first = next(iter(getattr(node, "decorator_list", ())), node)
                 self._functions[first.lineno].append(node)
-        for statement in module.body:
-            for name in _bound_by(statement):
+        statements = list(_top_level(module.body))
+        defined = {name for statement in statements for name in _bound_by(statement)}
+        for statement in statements:
+            for name in _bound_by(statement) | (_changed_by(statement) & defined):
                 self._bindings[name].append(statement)
 
     def digest_at(self, line: int) -> str | None:
         if line not in self._digests and line in self._functions:
-            # Decorators are left out: more retries do not make a step's work stale.
+            # More retries or a better docstring do not make a step's work stale. What it uses keeps
+            # both, since a model may be shown a tool's or a class's docstring.
             parts: list[ast.AST] = []
             used: set[str] = set()
             for function in self._functions[line]:
-                body = function.body if isinstance(function.body, list) else [function.body]
-                parts += [function.args, *body]
-                used |= _free_names([function.args, *body])
+                parts += [function.args, *_without_docstring(function)]
+                used |= _free_in_scope(function) | _free_names([function.args])
             self._digests[line] = digest([*map(ast.unparse, parts)], self._definitions(used))
         return self._digests.get(line)
 
@@ -132,12 +133,62 @@ def _bound_by(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _free_names(roots: list[ast.AST]) -> set[str]:
+def _changed_by(statement: ast.stmt) -> set[str]:
+    """`RULES.append(...)` changes `RULES`, and a function under `@agent.tool` changes `agent`."""
+    calls = [statement.value] if isinstance(statement, ast.Expr) else getattr(statement, "decorator_list", [])
+    names = set()
+    for node in calls:
+        through_attribute = False
+        while isinstance(node, ast.Call | ast.Attribute):
+            through_attribute |= isinstance(node, ast.Attribute)
+            node = node.func if isinstance(node, ast.Call) else node.value
+        if through_attribute and isinstance(node, ast.Name):
+            names.add(node.id)
+    return names
+
+
+def _top_level(statements: Iterable[ast.AST]) -> Iterator[ast.stmt]:
+    """Those that run on import, under `if`, `try`, `with` and `for` too."""
+    for node in statements:
+        if isinstance(node, ast.If) and "__name__" in _free_names([node.test]):
+            continue
+        if isinstance(node, ast.If | ast.Try | ast.ExceptHandler | ast.With | ast.For):
+            yield from _top_level(ast.iter_child_nodes(node))
+        elif isinstance(node, ast.stmt):
+            yield node
+
+
+def _without_docstring(function: _Function) -> list[ast.stmt] | list[ast.expr]:
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    return function.body if ast.get_docstring(function) is None else function.body[1:]
+
+
+def _free_in_scope(function: _Function) -> set[str]:
+    parameters = {node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)}
+    loaded, stored = _names(_without_docstring(function))
+    return loaded - stored - parameters
+
+
+def _free_names(roots: Iterable[ast.AST]) -> set[str]:
+    return _names(roots)[0]
+
+
+def _names(roots: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
+    """The names that one scope loads, with those that its inner functions take from outside, and its own."""
     loaded: set[str] = set()
-    local: set[str] = set()
-    for node in (node for root in roots for node in ast.walk(root)):
-        if isinstance(node, ast.Name):
-            (loaded if isinstance(node.ctx, ast.Load) else local).add(node.id)
-        elif isinstance(node, ast.arg):
-            local.add(node.arg)
-    return loaded - local
+    stored: set[str] = set()
+    declared_global: set[str] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, _Function):
+            loaded |= _free_in_scope(node)
+            pending += [node.args, *getattr(node, "decorator_list", ())]
+        elif isinstance(node, ast.Name):
+            (loaded if isinstance(node.ctx, ast.Load) else stored).add(node.id)
+        elif isinstance(node, ast.Global):
+            declared_global.update(node.names)
+        else:
+            pending += ast.iter_child_nodes(node)
+    return loaded, stored - declared_global

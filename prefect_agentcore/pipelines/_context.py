@@ -51,7 +51,7 @@ class StepContext:
     @property
     def deps(self) -> Any:
         """What the pipeline's `deps` factory made in this process."""
-        return self._setup.deps.get()
+        return self._setup.deps[self._attempt.job.slot.pipeline].get()
 
     @property
     def workdir(self) -> Path:
@@ -89,8 +89,8 @@ class StepContext:
     ) -> bool | str:
         """A person's answer. If there is none yet the step ends here, and runs again once there is.
 
-        So ask before acting, and `checkpoint()` what was costly. An answer holds for this step and
-        these exact words: a different prompt is asked anew.
+        So ask before acting, and `checkpoint()` what was costly. An answer holds for this step, these
+        exact words and the step's present inputs: if one of them changes, it is asked anew.
         """
         if not (
             isinstance(id, str) and id.strip() and isinstance(prompt, str) and len(prompt) <= MAX_PROMPT_CHARS

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -63,6 +64,13 @@ class Definition:
             if step.name in found:
                 found.update(step.after)
         return found - {name}
+
+    def inherited(self, option: str) -> dict[str, Any]:
+        """For each pipeline of `walk`, its own `option`, or else that of the one around it."""
+        values: dict[str, Any] = {}
+        for path, pipeline in self.walk():
+            values[path] = getattr(pipeline, option) or values.get(re.sub("[^/]+/$", "", path))
+        return values
 
     def watch_lists(self) -> frozenset[tuple[str, ...]]:
         return frozenset(step.watch for step in self.task_steps().values() if step.watch)

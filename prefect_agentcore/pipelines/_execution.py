@@ -26,6 +26,7 @@ from prefect_agentcore.pipelines._progress import Progress
 from prefect_agentcore.pipelines._scheduler import Scheduler
 from prefect_agentcore.pipelines._settling import settle
 from prefect_agentcore.pipelines._setup import Setup
+from prefect_agentcore.pipelines._stopping import Brake
 from prefect_agentcore.runs import Run, RunStatus
 from prefect_agentcore.runs._answers import describe_questions
 from prefect_agentcore.runs._catalog import mark
@@ -33,10 +34,10 @@ from prefect_agentcore.runs._journal import Journal, Turn, turn_name
 from prefect_agentcore.runs._lease import owning, refuse_if_alive
 from prefect_agentcore.runs._records import Ending
 from prefect_agentcore.runs._run import Overview
-from prefect_agentcore.runs._usage import Meter
 from prefect_agentcore.ui._logs import warn
 from prefect_agentcore.ui._publish import flush
 from prefect_agentcore.ui._results import publish_run
+from prefect_agentcore.ui._temporary_server import wait_until_recorded
 
 
 class Execution:
@@ -49,8 +50,7 @@ class Execution:
         self._open = partial(Opening, context.flow, context.flow_run, context.parameters or {}, mine)
         self._runner = context.task_runner
         self._call_function = call_function
-        self._started = time.monotonic()
-        self._stop_reason: str | None = None
+        self._brake = Brake()
         self._interruption: BaseException | None = None
 
     async def run_async(self) -> Run | State[object]:
@@ -80,10 +80,11 @@ class Execution:
                     _end(journal, Ending(status=RunStatus.FAILED, at=time.time(), reason=reason))
                 raise
         flush()
-        waits = claim.deployed and run.status == RunStatus.WAITING and not self._stop_reason
+        wait_until_recorded()
+        waits = claim.deployed and run.status == RunStatus.WAITING and not self._brake.reason()
         if waits and answered_since(folder, run.questions):
             return self.run()
-        return self._result(run, outcome, journal.turn, deployed=claim.deployed)
+        return self._result(run, outcome, journal.turn, opening)
 
     def _take_turn(
         self, opening: Opening, journal: Journal, last: Turn | None, initial: Initial | None
@@ -93,7 +94,7 @@ class Execution:
             _take_over_from(last, opening)
         trails = opening.carried.trails if opening.carried else folder.trails() if last else {}
         initial = initial or opening.initial(self._call_function, trails)
-        setup = opening.setup(journal, initial, folder.answers() if last else {})
+        setup = opening.setup(journal, initial, folder.answers() if last else {}, self._brake)
         if opening.carried:
             opening.carried.store(setup)
         if opening.manifest is None:
@@ -102,8 +103,9 @@ class Execution:
         progress = Progress(setup, trails)
         # Prefect may retry the flow, and a person forced only this attempt.
         force, opening.request.force = opening.request.force, False
-        must_stop = partial(self._must_stop, opening.definition.max_seconds, setup.meter)
-        executor = Executor(setup, progress, self._runner, force=force, must_stop=must_stop)
+        # Files that differ after a kill may be the killed step's own work, and its view must not change.
+        edited_since = bool(opening.carried or (last and last.ending))
+        executor = Executor(setup, progress, self._runner, force=force, edited_since=edited_since)
         outcome = self._schedule(Scheduler(setup, progress, executor), initial)
 
         ending = self._ending(outcome, setup)
@@ -132,51 +134,37 @@ class Execution:
         thread.shutdown(wait=False)
         try:
             while not work.done():
-                wait(
-                    [work], timeout=0.5
-                )  # A time-out that Prefect raises in this thread cannot end a longer wait.
+                # A time-out that Prefect raises in this thread could not end a longer wait.
+                wait([work], timeout=0.5)
         except BaseException as interruption:
             self._interruption = interruption
             self._stop(
-                "It was interrupted." if isinstance(interruption, KeyboardInterrupt) else "It was cancelled."
+                f"It was {'interrupted' if isinstance(interruption, KeyboardInterrupt) else 'cancelled'}."
             )
         return work.result()
 
     def _stop(self, reason: str) -> None:
-        self._stop_reason = reason
+        self._brake.requested = reason
         warn("Stopping once the running steps have finished and are recorded.")
 
-    def _must_stop(self, max_seconds: float | None, meter: Meter) -> bool:
-        if self._stop_reason is None and max_seconds and time.monotonic() - self._started > max_seconds:
-            self._stop_reason = f"It used up its max_seconds of {max_seconds:g}."
-        self._stop_reason = self._stop_reason or meter.exceeded()
-        return self._stop_reason is not None
-
     def _ending(self, outcome: Outcome, setup: Setup) -> Ending:
-        status, reason = RunStatus.DONE, None
-        if isinstance(outcome, Halt):
-            failure = next((f for f in outcome.failures if isinstance(f.error, Exception)), None)
-            if failure:
-                status, reason = (
-                    RunStatus.FAILED,
-                    f"Step {failure.label!r} failed. {describe(failure.error, setup)}",
-                )
-            elif outcome.stopped or outcome.failures:
-                status, reason = (
-                    RunStatus.STOPPED,
-                    self._stop_reason or setup.meter.exceeded() or "Prefect suspended it.",
-                )
-            else:
-                status = RunStatus.WAITING
-        return Ending(status=status, at=time.time(), reason=reason)
+        ending = partial(Ending, at=time.time())
+        if not isinstance(outcome, Halt):
+            return ending(status=RunStatus.DONE)
+        if failure := next((f for f in outcome.failures if isinstance(f.error, Exception)), None):
+            reason = f"Step {failure.label!r} failed. {describe(failure.error, setup)}"
+            return ending(status=RunStatus.FAILED, reason=reason)
+        if outcome.stopped or outcome.failures:
+            return ending(status=RunStatus.STOPPED, reason=self._brake.reason() or "Prefect suspended it.")
+        return ending(status=RunStatus.WAITING)
 
-    def _result(self, run: Run, outcome: Outcome, turn: int, *, deployed: bool) -> Run | State[object]:
+    def _result(self, run: Run, outcome: Outcome, turn: int, opening: Opening) -> Run | State[object]:
         """Prefect retries only a Failed run, so the states of an unfinished one are of the type Cancelled."""
         if self._interruption and not isinstance(self._interruption, KeyboardInterrupt):
             raise self._interruption  # Prefect's own signal: it sets the state.
         if not isinstance(outcome, Halt):
             return run
-        advice = f"Continue with: prefect-agentcore resume {run.id}"
+        advice = f"Continue with: {opening.command('resume')}"
         if outcome.failures:
             first = outcome.failures[0]
             first.error.add_note(f"Run {run.name!r} failed at step {first.label!r}. {advice}")
@@ -184,9 +172,9 @@ class Execution:
         if run.status == RunStatus.STOPPED:
             stopped = RunStopped(f"Run {run.name!r} has stopped. {run.reason}\n{advice}", run=run)
             return Cancelled(name="Stopped", message=run.reason, data=stopped)
-        if deployed:
+        if opening.claim.deployed:
             suspend_for(run.questions, turn)
-        return Cancelled(name="Waiting", message="It needs an answer.", data=_waiting(run))
+        return Cancelled(name="Waiting", message="It needs an answer.", data=_waiting(run, opening))
 
 
 def _take_over_from(last: Turn, opening: Opening) -> None:
@@ -200,9 +188,9 @@ def _end(journal: Journal, ending: Ending) -> None:
     journal.write(turn_name(journal.turn, "ending"), ending)
 
 
-def _waiting(run: Run) -> RunWaiting:
+def _waiting(run: Run, opening: Opening) -> RunWaiting:
     return RunWaiting(
         f"Run {run.name!r} is waiting for:\n{describe_questions(run.questions)}\n"
-        f"Answer with: prefect-agentcore answer {run.id} ID VALUE",
+        f"Answer with: {opening.command('answer')} ID VALUE",
         run=run,
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -24,6 +23,7 @@ from prefect_agentcore.pipelines._staleness import Staleness
 from prefect_agentcore.pipelines._state import StateReader
 from prefect_agentcore.pipelines._steps import Step, TaskStep
 from prefect_agentcore.pipelines._tasks import run_job, show
+from prefect_agentcore.runs._identity import lies_in
 from prefect_agentcore.runs._records import UNCHECKED, StepRecord, question_key
 from prefect_agentcore.ui._logs import log, warn
 
@@ -36,14 +36,14 @@ class Executor:
         runner: TaskRunner[Any],
         *,
         force: bool,
-        must_stop: Callable[[], bool],
+        edited_since: bool,
     ) -> None:
         self.restorer = Restorer(setup, progress)
         self._setup = setup
         self._progress = progress
         self._runner = runner
         self._force = force
-        self._must_stop = must_stop
+        self._edited_since = edited_since
         self._staleness = Staleness(setup.workdir, setup.watch_lists, progress.trails.values())
 
     async def run(self, step: TaskStep, slot: Slot, *, keep_failure: bool) -> Outcome:
@@ -64,13 +64,30 @@ class Executor:
         if stale and stored and stored.complete:
             log(f"{slot.label} is stale: {stale}")
             blank = replace(blank, reason=f"It was stale: {stale}.")
-        return await self._run_anew(step, slot, blank)
+        blank = await self._placed_in_series(step, slot, blank, stored)
+        start = replace(slot.start, history=slot.start.history.absorb(blank.refreshed))
+        return await self._run_anew(step, replace(slot, start=start), blank)
+
+    async def _placed_in_series(
+        self, step: TaskStep, slot: Slot, blank: StepRecord, stored: StepRecord | None
+    ) -> StepRecord:
+        """Unfinished work on the same inputs keeps its view and its answers, even if its code was fixed."""
+        if stored and not stored.complete and stored.status != "void":
+            same_inputs = replace(stored, code=blank.code)
+            if stored.status == "started" or not self._why_stale(step, slot, same_inputs):
+                return replace(blank, series=stored.series, refreshed=stored.refreshed)
+        if self._progress.trail(slot.id).executions:
+            blank = replace(blank, series=self._progress.new_execution())
+        if self._edited_since and (extraction := self._setup.extraction(slot)):
+            entries = slot.start.history.entries.values()
+            blank = replace(blank, refreshed=await asyncio.to_thread(extraction.refresh, entries))
+        return blank
 
     def halt(self) -> Halt | None:
         """Whether no more work may be started."""
         if self._progress.conflicted:
             return Halt()
-        return Halt(stopped=True) if self._must_stop() else None
+        return Halt(stopped=True) if self._setup.brake.reason() else None
 
     async def skips(self, step: Step, state: StateReader) -> bool:
         """What the guard says. If it raises, an idempotent step runs: that is the safe guess."""
@@ -94,7 +111,7 @@ class Executor:
             )
         blank = replace(blank, reads=blank.reads | guard_state._reads)
         if not (skipped or step.idempotent or self._force) and trail.may_have_acted:
-            return Halt.failed(slot, self._refusal(slot, blank), fatal=True)
+            return Halt.failed(slot, self._refusal(step, slot, blank), fatal=True)
         checkpoint = trail.checkpoint
         if checkpoint and (checkpoint.parents != blank.parents or self._why_stale(step, slot, checkpoint)):
             checkpoint = None
@@ -105,7 +122,9 @@ class Executor:
             record = await asyncio.to_thread(job.skip)
             return self._accept(job, record, show("Skipped", step.name, slot.label, slot.start.task_runs))
         reuse = await asyncio.to_thread(Reuse, job, blank) if step.reuse else None
-        if reuse and (reused := await asyncio.to_thread(reuse.take)):
+        rerun = self._setup.manifest.rerun
+        chosen = rerun is not None and lies_in(slot.id, rerun.from_step)
+        if reuse and not chosen and (reused := await asyncio.to_thread(reuse.take)):
             return self._accept(job, reused, self.restorer.show(step, slot, reused))
         result, task_run = await run_job(self._runner, job)
         if isinstance(result, BaseException):
@@ -117,7 +136,7 @@ class Executor:
     def _note(self, job: Job, record: StepRecord) -> None:
         self._progress.trail(job.slot.id).add(job.execution, record)
         if record.paid.calls and not record.reused_from:  # It may have been paid in another process.
-            self._setup.meter.by_execution[job.execution] = record.paid
+            self._setup.brake.meter.by_execution[job.execution] = record.paid
 
     def _accept(self, job: Job, record: StepRecord, task_run: UUID | None) -> Outcome:
         self._note(job, record)
@@ -155,7 +174,7 @@ class Executor:
         state = slot.start.snapshot
         return self._staleness.why(record, code=blank.code, given=blank.given, watch=step.watch, state=state)
 
-    def _refusal(self, slot: Slot, blank: StepRecord) -> RunRefusedError:
+    def _refusal(self, step: TaskStep, slot: Slot, blank: StepRecord) -> RunRefusedError:
         current = self._progress.trail(slot.id).current
         how = (
             "was interrupted, so nobody knows what it did"
@@ -164,7 +183,8 @@ class Executor:
         )
         return RunRefusedError(
             f"Step {slot.label!r} is not idempotent, and {how}. {blank.reason or ''}".rstrip()
-            + "\nCheck its effect. Then pass --force to run it again, or give it a skip_when that can tell."
+            + "\nCheck its effect. Then pass --force to run it again"
+            + ("." if step.until or step.for_each else ", or give it a skip_when that can tell.")
         )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import yaml
+
 from prefect_agentcore.errors import StateError
 
 
@@ -56,6 +58,11 @@ class FrozenDict(dict[str, Any]):
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return _tagged, (FrozenDict, dict(self), getattr(self, "_key", ""))
+
+
+for _dumper in (yaml.SafeDumper, yaml.Dumper):  # YAML goes by the exact type.
+    _dumper.add_representer(FrozenList, yaml.SafeDumper.represent_list)
+    _dumper.add_representer(FrozenDict, yaml.SafeDumper.represent_dict)
 
 
 def freeze(value: Any, key: str) -> Any:

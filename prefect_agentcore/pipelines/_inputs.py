@@ -52,7 +52,7 @@ class Initial:
     def record(self, blank: StepRecord, slot: Slot, stored: StepRecord | None, setup: Setup) -> StepRecord:
         writes = tuple(replace(write, reads_before=len(blank.reads)) for write in self.state._commit()[0])
         record = replace(blank, status="done", code=self.definition.code, given=self.given, writes=writes)
-        if (extraction := setup.extraction(self.state)) is None:
+        if (extraction := setup.extraction(slot, self.state)) is None:
             return record
         if stored and stored.results.seeds and (stored.code, stored.writes) == (record.code, record.writes):
             # Read again now, a seed would claim what the steps have made since, and views would change.
@@ -69,5 +69,5 @@ class Initial:
             label=slot.namespace + name,
             order=slot.order,
             extractors=self.definition.seeds[name],
-            recipe=seed_recipe("".join(f"{part.name}/" for part in slot.id[:-1]), name),
+            recipe=seed_recipe(slot.pipeline, name),
         )

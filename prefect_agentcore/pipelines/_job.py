@@ -79,6 +79,7 @@ class Attempt:
 
     def answer(self, question: Question) -> bool | str | None:
         """The answer, if there is one. If not, the step will end as waiting."""
+        question = replace(question, series=self.job.series)
         if (answer := self.job.setup.answers.get(question_key(question))) is None:
             self.unanswered[question] = None
         else:
@@ -119,6 +120,7 @@ class Job:
         self.slot = slot
         self.execution = execution
         self.label = slot.label
+        self.series = blank.series
         self.progress = checkpoint or blank
         self._blank = blank
         self._cut: Cut | None = None
@@ -150,14 +152,15 @@ class Job:
             self.execution,
             continued=setup.journal.turn > 1,
             basis=basis,
-            meter=setup.meter,
+            meter=setup.brake.meter,
             secrets=setup.secrets,
             warn=warn,
         )
 
-    @property
     def needs_body(self) -> bool:
-        """A retry that follows a failed write of the record repeats only the write."""
+        """Not if the run stopped while it was queued, nor in a retry after its record's write failed."""
+        if self._outcome is None and self._attempt is None and self.setup.brake.reason():
+            self._outcome = self._conclude("stopped")
         return self._outcome is None
 
     @contextmanager
@@ -234,21 +237,23 @@ class Job:
             with attempt.as_current():  # A summary is on the step's bill.
                 record = replace(record, results=self._contribute(attempt, status))
             post(self.setup, record)
-        if status != "skipped":
+        if status not in ("skipped", "stopped"):
             publish_step(self.label, attempt.view, record.results, attempt.tickets)
         return replace(record, paid=self.calls.paid, replayed=self.calls.replayed)
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
-        state = attempt.state if status == "done" else self.slot.reader()
-        if (extraction := self.setup.extraction(state)) is None:
+        if (
+            extraction := self.setup.extraction(self.slot, attempt.state if status == "done" else None)
+        ) is None:
             return Contribution()
-        return extraction.contribute(
+        made = extraction.contribute(
             producer_of(self.step, self.slot),
             self.slot.start.history,
             attempt.view._recorded(),
             source="rebuilt" if status == "skipped" else "extracted",
             partial=status == "failed",
         )
+        return replace(made, revised=(*self._blank.refreshed, *made.revised))
 
     def _store(self, record: StepRecord) -> StepRecord:
         if not self._stored:

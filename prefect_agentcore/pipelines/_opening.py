@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import inspect
 import os
+import shlex
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from prefect import Flow
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.sorting import FlowRunSort
 
 from prefect_agentcore._callbacks import settled
 from prefect_agentcore._documents import digest
@@ -31,6 +36,7 @@ from prefect_agentcore.pipelines._definition import definition_of, explicit_vers
 from prefect_agentcore.pipelines._inputs import Initial
 from prefect_agentcore.pipelines._parameters import stored_parameters
 from prefect_agentcore.pipelines._setup import Deps, Setup, checked_scope
+from prefect_agentcore.pipelines._stopping import Brake
 from prefect_agentcore.runs._calls import bill_of, read_calls
 from prefect_agentcore.runs._identity import INPUT, Part, StepId
 from prefect_agentcore.runs._journal import Folder, Journal, Trail
@@ -53,18 +59,26 @@ class Request:
 
 
 requested: ContextVar[Request | None] = ContextVar("agentcore_request", default=None)
+loading: ContextVar[bool] = ContextVar("agentcore_loading", default=False)
+"""True while the command line imports a pipeline's file."""
 
 
 class Opening:
     def __init__(
         self, flow: Flow[..., Any], flow_run: FlowRun, parameters: Mapping[str, Any], request: Request | None
     ) -> None:
+        if loading.get():
+            raise RunRefusedError(
+                f"The file calls {flow.name!r} when it is imported, which would start a new run. "
+                'Move that call under `if __name__ == "__main__":`.'
+            )
         self.flow = flow
         self.flow_run = flow_run
         self.definition = definition_of(flow)
         self.request = request or Request(function=None, store=self.definition.store)
         self.store = loaded(self.request.store)
-        self.folder = Folder(resolve_bucket(self.store), self.request.run_id or str(flow_run.id))
+        run_id = self.request.run_id or (flow_run.id if request else _first_attempt(flow_run))
+        self.folder = Folder(resolve_bucket(self.store), str(run_id))
         self.manifest = self.folder.manifest()
         self.carried = None if self.manifest else self.request.carried
         if self.manifest:
@@ -93,7 +107,9 @@ class Opening:
             overrides=rerun.initial if rerun else None,
         )
 
-    def setup(self, journal: Journal, initial: Initial, answers: Mapping[str, bool | str]) -> Setup:
+    def setup(
+        self, journal: Journal, initial: Initial, answers: Mapping[str, bool | str], brake: Brake
+    ) -> Setup:
         definition, state = self.definition, dict(initial.state)
         results = _chosen(definition.results, state)
         switched_off = results is False or (results is None and callable(definition.results))
@@ -124,8 +140,9 @@ class Opening:
             ledger_name=ledger.name if ledger else None,
             rerun=self.carried.rerun if self.carried else None,
         )
-        summarizers = (pipeline.summarize for _, pipeline in definition.walk())
-        factories = (pipeline.deps for _, pipeline in definition.walk())
+        factories = definition.inherited("deps")
+        deps = {id(factory): Deps(factory) for factory in factories.values()}
+        brake.max_seconds, brake.meter = definition.max_seconds, self._meter()
         return Setup(
             manifest=manifest,
             journal=journal,
@@ -136,9 +153,19 @@ class Opening:
             watch_lists=definition.watch_lists(),
             answers=answers,
             secrets=self.secrets,
-            deps=Deps(next(filter(None, factories), None)),
-            meter=self._meter(),
-            summarize=next(filter(None, summarizers), None),
+            deps={path: deps[id(factory)] for path, factory in factories.items()},
+            summarizers=definition.inherited("summarize"),
+            brake=brake,
+        )
+
+    def command(self, name: str) -> str:
+        """The command line that reaches this run."""
+        location = location_of(self.store)
+        default = self.definition.store is None and (
+            self.request.store is None or location == location_of(None)
+        )
+        return shlex.join(
+            ["prefect-agentcore", name, *([] if default else ["--store", location]), self.folder.run_id]
         )
 
     def _meter(self) -> Meter:
@@ -170,6 +197,19 @@ def check_same_pipeline(manifest: Manifest, flow: Flow[..., Any], *, same_versio
             f"Run {manifest.name!r} was made with version={manifest.version!r}, and the pipeline now has "
             f"version={version!r}. Resume it with the earlier code, or start a new run."
         )
+
+
+def _first_attempt(flow_run: FlowRun) -> UUID:
+    """When a parent flow is retried, Prefect makes each subflow a new flow run under the same task run."""
+    if flow_run.parent_task_run_id is None:
+        return flow_run.id
+    siblings = FlowRunFilter.model_validate({"parent_task_run_id": {"any_": [flow_run.parent_task_run_id]}})
+    with get_client(sync_client=True) as client:
+        attempts = client.read_flow_runs(flow_run_filter=siblings, sort=FlowRunSort.EXPECTED_START_TIME_ASC)
+    same = (
+        run for run in attempts if (run.flow_id, run.parameters) == (flow_run.flow_id, flow_run.parameters)
+    )
+    return next(same, flow_run).id
 
 
 def _chosen(setting: Any, state: Mapping[str, Any]) -> Any:

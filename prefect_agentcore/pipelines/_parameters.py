@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from prefect.blocks.core import Block
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from prefect_agentcore._documents import digest
 from prefect_agentcore._locations import load_block, slug_of
 from prefect_agentcore._secrets import Secrets, holds_secret
 from prefect_agentcore.errors import RunRefusedError
@@ -21,6 +23,8 @@ def stored_parameters(parameters: Mapping[str, Any]) -> dict[str, Parameter]:
 
 
 def _stored(value: object, secrets: Secrets) -> Parameter:
+    if isinstance(value, Iterator):  # Looking would use it up.
+        return Parameter(kind="withheld")
     if isinstance(value, Block) and (slug := slug_of(value)):
         return Parameter(kind="block", value=slug)
     if not holds_secret(value):
@@ -32,6 +36,10 @@ def _stored(value: object, secrets: Secrets) -> Parameter:
                 return Parameter(kind="value", value=plain)
         except (PydanticSerializationError, ValueError):
             pass
+    # Enough to notice that its other parts have changed.
+    with suppress(PydanticSerializationError, ValueError):
+        shown = to_jsonable_python(value, fallback=lambda part: type(part).__name__, bytes_mode="hex")
+        return Parameter(kind="withheld", value=digest(secrets.mask_json(shown)))
     return Parameter(kind="withheld")
 
 

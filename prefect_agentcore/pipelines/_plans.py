@@ -46,7 +46,7 @@ def _judge_records(
         if not record.complete:
             continue
         start = commits.join([after[token] for token in record.parents] or [Snapshot()])
-        reason = changed_reads(record, start)
+        reason = changed_reads(record.reads, start)
         if record.step == (Part(INPUT),):
             record = _with_overrides(record, carried)
         elif not record.structural and (step := steps.get(path_of(record.step))):

@@ -26,6 +26,8 @@ class Point:
     reach: Reach = field(default_factory=Reach)
     task_runs: tuple[UUID, ...] = ()
     """Where Prefect's graph draws the incoming edges from."""
+    led_by: dict[str, str] = field(default_factory=dict)
+    """What the guard or the loop's condition read, that sent the run on from here."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Slot:
     @cached_property
     def namespace(self) -> str:
         return namespace_of(self.id[:-1])
+
+    @property
+    def pipeline(self) -> str:
+        """What the paths of its pipeline's steps start with."""
+        return "".join(f"{part.name}/" for part in self.id[:-1])
 
     def reader(self) -> StateReader:
         return StateReader(self.start.snapshot, self.namespace)

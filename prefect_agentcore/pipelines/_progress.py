@@ -11,6 +11,7 @@ from prefect_agentcore._documents import digest
 from prefect_agentcore.pipelines._points import Halt, Outcome, Point, Slot
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._snapshots import Commits
+from prefect_agentcore.pipelines._staleness import changed_reads
 from prefect_agentcore.results._history import Reach
 from prefect_agentcore.runs._identity import Part, StepId, storage_name
 from prefect_agentcore.runs._journal import Trail, execution_name
@@ -30,7 +31,11 @@ class Progress:
         self._numbers = itertools.count(1)
         self._visited: set[StepId] = set()
         records = filter(None, (trail.current for trail in trails.values()))
-        self._begun = {(group, record.parents) for record in records for group in _groups_around(record.step)}
+        self._begun = {
+            (group, record.parents): record.led_by
+            for record in records
+            for group in _groups_around(record.step)
+        }
 
     def trail(self, id_: StepId) -> Trail:
         self._visited.add(id_)
@@ -41,19 +46,29 @@ class Progress:
         record = self.trail(slot.id).current
         return record if record and record.parents == slot.start.tokens else None
 
-    def goes_on_from(self, group: StepId, point: Point) -> bool:
-        """Whether an earlier turn ran a member of a loop, fan-out or nested pipeline from this point.
+    def went_on(self, group: Slot) -> Point | None:
+        """The group's start, if an earlier turn ran one of its members from there, on the same state.
 
-        If so, the guard or condition that led there is not asked again: by now it may say otherwise.
+        Its guard or condition is then not asked again: one that looks at files may say otherwise by now.
         """
-        return (group, point.tokens) in self._begun
+        led_by = self._begun.get((group.id, group.start.tokens))
+        if led_by is None or changed_reads(led_by, group.start.snapshot):
+            return None
+        return replace(group.start, led_by=led_by)
 
     def new_execution(self) -> str:
         return execution_name(self._setup.journal.turn, next(self._numbers))
 
     def blank(self, slot: Slot, status: Status = "started") -> StepRecord:
         turn = self._setup.journal.turn
-        return StepRecord(step=slot.id, status=status, order=slot.order, parents=slot.start.tokens, turn=turn)
+        return StepRecord(
+            step=slot.id,
+            status=status,
+            order=slot.order,
+            parents=slot.start.tokens,
+            led_by=slot.start.led_by,
+            turn=turn,
+        )
 
     def store(self, record: StepRecord) -> None:
         execution = self.new_execution()

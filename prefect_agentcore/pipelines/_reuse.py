@@ -38,6 +38,7 @@ class Reuse:
         self._name = digest(
             (manifest.pipeline, manifest.tenant, manifest.principal),
             (job.slot.id, blank.code, blank.given, self._files),
+            (job.step.extractors_code, setup.ledger is not None),
             [(entry.label, entry.facts, entry.summary) for entry in job.slot.start.history.entries.values()],
         )
 
@@ -60,6 +61,9 @@ class Reuse:
             turn=0,
             reason=None,
             touched={},
+            series=self._blank.series,
+            led_by=self._blank.led_by,
+            refreshed=(),
             told=Told(prompt=told.prompt, omitted=told.omitted),
             results=self._contribution(earlier),
             reused_from=run_id,
@@ -88,7 +92,7 @@ class Reuse:
         record = Folder(self._setup.journal.folder.bucket, offer.run_id).read(StepRecord, offer.record)
         if (
             record is None
-            or changed_reads(record, self._job.slot.start.snapshot)
+            or changed_reads(record.reads, self._job.slot.start.snapshot)
             or record.watched != self._files
         ):
             return None
@@ -100,7 +104,7 @@ class Reuse:
 
     def _contribution(self, earlier: StepRecord) -> Contribution:
         job = self._job
-        extraction = self._setup.extraction(job.slot.reader())
+        extraction = self._setup.extraction(job.slot)
         entry = as_declared_now(earlier.results, job.step, job.slot, self._setup).entry
         return Contribution(
             entry=entry and replace(entry, observed_ns=time.time_ns()),

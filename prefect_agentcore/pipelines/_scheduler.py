@@ -7,7 +7,6 @@ steps' bodies run elsewhere, on Prefect's task runner.
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +20,7 @@ from prefect_agentcore.errors import RecordError, RunRefusedError, StepFailedErr
 from prefect_agentcore.pipelines._definition import Definition, definition_of
 from prefect_agentcore.pipelines._executor import Executor
 from prefect_agentcore.pipelines._inputs import Initial
-from prefect_agentcore.pipelines._job import as_values, describe
+from prefect_agentcore.pipelines._job import describe
 from prefect_agentcore.pipelines._parameters import stored_parameters
 from prefect_agentcore.pipelines._points import LAST, Halt, Outcome, Point, Slot
 from prefect_agentcore.pipelines._progress import Progress
@@ -29,8 +28,9 @@ from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._snapshots import Snapshot
 from prefect_agentcore.pipelines._staleness import changed_reads
 from prefect_agentcore.pipelines._state import State, StateReader
-from prefect_agentcore.pipelines._steps import NestedStep, Step, TaskStep, Wiring
+from prefect_agentcore.pipelines._steps import NestedStep, Step, TaskStep
 from prefect_agentcore.pipelines._tasks import run_subflow, show
+from prefect_agentcore.pipelines._wiring import items_by_key, wired
 from prefect_agentcore.results._history import Reach
 from prefect_agentcore.runs._identity import INPUT, Part, StepId, namespace_of
 from prefect_agentcore.ui._logs import warn
@@ -38,7 +38,6 @@ from prefect_agentcore.ui._logs import warn
 _Result = TypeVar("_Result")
 
 DEFAULT_CONCURRENCY = 32
-MAX_ITEMS = 100_000
 _NOT_THE_STEPS_FAULT = (StorageError, RunRefusedError, RecordError, PrefectSignal)
 
 
@@ -115,8 +114,13 @@ class Scheduler:
             slot = replace(slot, start=patched)
         if isinstance(step, TaskStep) and not (step.for_each or step.until):
             return await self._executor.run(step, slot, keep_failure=frame.keep_failures)
-        if (skipped := await self._skip_group(step, slot)) is not None:
-            return skipped
+        if step.skip_when:
+            if (start := self._progress.went_on(slot)) is None:
+                skipped, reads = await self._asks_guard(step, slot)
+                if skipped:
+                    return self._skip_group(step, slot, reads)
+                start = replace(slot.start, led_by=reads)
+            slot = replace(slot, start=start)
         closing = self._progress.trail(slot.id).current
         keep_failures = frame.keep_failures or bool(step.optional and closing and closing.tolerated)
         if step.until:
@@ -129,22 +133,23 @@ class Scheduler:
             step, slot, slot.start, await _contained(slot, self._fan_out(step, slot, keep_failures))
         )
 
-    async def _skip_group(self, step: Step, slot: Slot) -> Outcome | None:
-        if step.skip_when is None or self._progress.goes_on_from(slot.id, slot.start):
-            return None
+    async def _asks_guard(self, step: Step, slot: Slot) -> tuple[bool, dict[str, str]]:
+        """Whether the group is skipped, and what the guard read."""
         record = self._progress.stored(slot)
         skipped_before = record and (record.status, record.code) == ("skipped", step.code)
-        if not (record and skipped_before) or changed_reads(record, slot.start.snapshot):
-            if not await self._executor.skips(step, state := slot.reader()):
-                return None
-            record = replace(self._progress.blank(slot, "skipped"), code=step.code, reads=state._reads)
-        outcome = self._progress.commit_structural(slot, replace(record, order=slot.order))
+        if record and skipped_before and not changed_reads(record.reads, slot.start.snapshot):
+            return True, record.reads
+        return await self._executor.skips(step, state := slot.reader()), state._reads
+
+    def _skip_group(self, step: Step, slot: Slot, reads: dict[str, str]) -> Outcome:
+        record = replace(self._progress.blank(slot, "skipped"), code=step.code, reads=reads)
+        outcome = self._progress.commit_structural(slot, record)
         task_run = show("Skipped", step.name, slot.label, slot.start.task_runs)
         return replace(outcome, task_runs=(task_run,)) if isinstance(outcome, Point) else outcome
 
     async def _fan_out(self, step: TaskStep, slot: Slot, keep_failures: bool) -> Outcome:
         state = slot.reader()
-        items = await asyncio.to_thread(_items_by_key, step, state)
+        items = await asyncio.to_thread(items_by_key, step, state)
         opened = self._set(_member(slot, 1, phase="start"), {step.name: []}, state._reads)
         if isinstance(opened, Halt) or not items:
             return opened
@@ -171,28 +176,32 @@ class Scheduler:
                 outcome = await _contained(
                     member, self._executor.run(step, member, keep_failure=keep_failures)
                 )
-            if isinstance(outcome, Point):
-                reached = replace(outcome, reach=Reach.after([outcome.reach]))
-                ending = await _contained(slot, self._ending(step, replace(slot, start=reached), member))
-                if ending is None:
-                    continue
-                outcome = ending
-            return self._close(step, slot, reached, outcome)
+            if isinstance(outcome, Halt):
+                return self._close(step, slot, reached, outcome)
+            reached = replace(outcome, reach=Reach.after([outcome.reach]))
+            if (record := self._progress.trail(member.id).current) and record.tolerated:
+                return self._close(step, slot, reached, Halt.failed(member, StepFailedError(record.reason)))
+            asked = await _contained(slot, self._asks_condition(step, replace(slot, start=reached)))
+            if isinstance(asked, Halt):
+                return self._close(step, slot, reached, asked)
+            met, reached = asked
+            if met:
+                return self._close(step, slot, reached, reached)
         exhausted = StepFailedError(
             f"Step {slot.label!r} used up its {step.max_rounds} rounds, and until is not met."
         )
         return self._close(step, slot, reached, Halt.failed(slot, exhausted))
 
-    async def _ending(self, step: Step, after_round: Slot, member: Slot) -> Outcome | None:
-        """How a loop ends after a round, or None if it goes on."""
-        if (record := self._progress.trail(member.id).current) and record.tolerated:
-            return Halt.failed(member, StepFailedError(record.reason))
-        if (closing := self._progress.stored(after_round)) and closing.status == "done":
-            return after_round.start
-        if self._progress.goes_on_from(after_round.id, after_round.start):
-            return None
+    async def _asks_condition(self, step: Step, after_round: Slot) -> tuple[bool, Point]:
+        """Whether a loop ends after a round, and the point to go on from."""
+        closing, start = self._progress.stored(after_round), after_round.start
+        if closing and closing.status == "done" and not changed_reads(closing.led_by, start.snapshot):
+            return True, replace(start, led_by=closing.led_by)
+        if (onward := self._progress.went_on(after_round)) is not None:
+            return False, onward
         assert step.until is not None
-        return after_round.start if await call_off_loop(step.until, after_round.reader()) else None
+        met = await call_off_loop(step.until, state := after_round.reader())
+        return bool(met), replace(start, led_by=state._reads)
 
     async def _nested(self, step: NestedStep, slot: Slot, keep_failures: bool) -> Outcome:
         definition = definition_of(step.flow)
@@ -203,7 +212,7 @@ class Scheduler:
             start, snapshot=Snapshot({}, start.snapshot.commits), reach=start.reach.pinned(), task_runs=()
         )
         arguments = await call_off_loop(
-            _wired, step.inputs, outer_state := slot.reader(), f"inputs of {step.name!r}"
+            wired, step.inputs, outer_state := slot.reader(), f"inputs of {step.name!r}"
         )
         if step.flow.should_validate_parameters:
             arguments = step.flow.validate_parameters(dict(arguments))
@@ -227,7 +236,7 @@ class Scheduler:
         if isinstance(ended, Halt):
             return ended
         inner_state = StateReader(ended.snapshot, namespace_of(frame.id))
-        values = await call_off_loop(_wired, step.outputs, inner_state, f"outputs of {step.name!r}")
+        values = await call_off_loop(wired, step.outputs, inner_state, f"outputs of {step.name!r}")
         outside = replace(
             _left(start, ended), snapshot=replace(start.snapshot, commits=ended.snapshot.commits)
         )
@@ -282,35 +291,3 @@ def _left(start: Point, end: Point) -> Point:
     """`end` as seen from outside its group, where the whole group is one step."""
     made = (entry for entry in end.history.entries.values() if entry.id not in start.history.entries)
     return replace(end, reach=start.reach.starting(made))
-
-
-def _items_by_key(step: TaskStep, state: Mapping[str, Any]) -> dict[str, Any]:
-    items = state.get(str(step.for_each))
-    if not isinstance(items, list):
-        found = f"holds a {type(items).__name__}" if step.for_each in state else "is not set"
-        raise StepFailedError(
-            f"Step {step.name!r} needs a list for for_each, but state[{step.for_each!r}] {found}."
-        )
-    if len(items) > MAX_ITEMS:
-        raise StepFailedError(
-            f"Step {step.name!r} has {len(items):,} items; the limit is {MAX_ITEMS:,}. Batch them."
-        )
-    keys = [
-        str(step.key(item) if step.key else item if isinstance(item, str | int | float) else position)
-        for position, item in enumerate(items)
-    ]
-    if repeated := [key for key, count in Counter(keys).items() if count > 1]:
-        raise StepFailedError(
-            f"Several items of step {step.name!r} have the key {repeated[0]!r:.200}. "
-            "Remove the duplicates, or pass a key= that tells them apart."
-        )
-    return dict(zip(keys, items, strict=True))
-
-
-def _wired(wiring: Wiring, state: Mapping[str, Any], what: str) -> Mapping[str, Any]:
-    if callable(wiring):
-        return as_values(settled(wiring(state)), f"The {what}")
-    sources = wiring if isinstance(wiring, Mapping) else {key: key for key in wiring}
-    if missing := [key for key in sources.values() if key not in state]:
-        raise StepFailedError(f"The {what} name the state key {missing[0]!r}, which is not set.")
-    return {name: state[key] for name, key in sources.items()}

@@ -14,13 +14,14 @@ from prefect_agentcore._secrets import Secrets
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
 from prefect_agentcore.artifacts._shelf import Shelf
 from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.pipelines._points import Slot
+from prefect_agentcore.pipelines._stopping import Brake
 from prefect_agentcore.results import Extractor
 from prefect_agentcore.results._extraction import Extraction
 from prefect_agentcore.results._ledger import Ledger
 from prefect_agentcore.results._summaries import Summarizer
 from prefect_agentcore.runs._journal import Journal
 from prefect_agentcore.runs._records import Manifest
-from prefect_agentcore.runs._usage import Meter
 from prefect_agentcore.ui._logs import warn
 
 _MAX_REMEMBERED_DEPS = 16
@@ -68,9 +69,10 @@ class Setup:
     """Each step's `watch` globs."""
     answers: Mapping[str, bool | str]
     secrets: Secrets
-    deps: Deps
-    meter: Meter
-    summarize: Summarizer | None
+    deps: Mapping[str, Deps]
+    summarizers: Mapping[str, Summarizer | None]
+    """Both are by pipeline: see `Slot.pipeline`."""
+    brake: Brake
 
     def box(self, run_id: str | None = None, on_put: Callable[[Ticket], object] | None = None) -> ArtifactBox:
         """This run's artifacts, or those of another run in the same scope."""
@@ -83,17 +85,17 @@ class Setup:
             on_put=on_put,
         )
 
-    def extraction(self, state: Mapping[str, Any]) -> Extraction | None:
+    def extraction(self, slot: Slot, state: Mapping[str, Any] | None = None) -> Extraction | None:
         """None if the ledger is switched off."""
         if self.ledger is None:
             return None
         return Extraction(
             workdir=self.workdir,
-            state=state,
+            state=slot.reader() if state is None else state,
             settings=self.ledger.settings,
             warn=warn,
             recipes=self.recipes,
-            summarize=self.summarize,
+            summarize=self.summarizers[slot.pipeline],
             secrets=self.secrets,
         )
 

@@ -20,7 +20,7 @@ WatchList = tuple[str, ...]
 def watched_files(workdir: Path, watch_lists: Iterable[WatchList]) -> dict[WatchList, dict[str, str]]:
     folder = os.path.join(workdir, "")
     return {
-        globs: {path: file_digest(folder + path) for path in find_files(workdir, globs)}
+        globs: {path: file_digest(folder + path) for path in find_files(workdir, globs, confined=False)}
         for globs in watch_lists
     }
 
@@ -44,6 +44,7 @@ class Staleness:
         for record in records:
             for path, (before, after) in record.touched.items():
                 self._own_edits[path, before].add(after)
+        self._gone = _gone(workdir, records)
 
     def why(
         self, record: StepRecord, *, code: str, given: str, watch: WatchList, state: Snapshot
@@ -53,10 +54,13 @@ class Staleness:
             return "its code changed"
         if record.given != given:
             return "its item changed"
-        if reason := changed_reads(record, state):
+        if reason := changed_reads(record.reads, state):
             return reason
         edits = differences(record.watched, self._files.get(watch, {}))
-        return _changed([path for path, pair in edits.items() if not self._made_by_the_run(path, *pair)])
+        outside = [path for path, pair in edits.items() if not self._made_by_the_run(path, *pair)]
+        entry = record.results.entry
+        lost = [path for path in entry.files if path in self._gone] if entry else []
+        return _changed(outside) or (f"its file {lost[0]} is gone" if lost else None)
 
     def _made_by_the_run(self, path: str, before: str, after: str) -> bool:
         reached, pending = {before}, [before]
@@ -67,8 +71,16 @@ class Staleness:
         return after in reached
 
 
-def changed_reads(record: StepRecord, state: Snapshot) -> str | None:
-    keys = [key for key, seen in record.reads.items() if seen not in (UNCHECKED, state.digest(key))]
+def _gone(workdir: Path, records: Sequence[StepRecord]) -> set[str]:
+    """The files that steps answer for and that are missing, though no step was seen to delete them."""
+    entries = [entry for record in records for entry in record.results.entries if entry.display.refresh]
+    entries.sort(key=lambda entry: entry.observed_ns)
+    last_seen = {path: seen for entry in entries for path, seen in entry.file_digests}
+    return {path for path, seen in last_seen.items() if seen != MISSING and not (workdir / path).exists()}
+
+
+def changed_reads(reads: Digests, state: Snapshot) -> str | None:
+    keys = [key for key, seen in reads.items() if seen not in (UNCHECKED, state.digest(key))]
     return _changed(["the state's keys" if key.endswith(EVERY_KEY) else f"state[{key!r}]" for key in keys])
 
 

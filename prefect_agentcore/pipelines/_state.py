@@ -16,7 +16,7 @@ from prefect_agentcore.errors import StateError
 from prefect_agentcore.pipelines._frozen import freeze
 from prefect_agentcore.pipelines._json_values import to_json
 from prefect_agentcore.pipelines._snapshots import Snapshot
-from prefect_agentcore.runs._records import EVERY_KEY, Write
+from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, Write
 from prefect_agentcore.trace._values import ABSENT, SEPARATOR, json_equal
 from prefect_agentcore.trace._verbs import TOTAL_VERBS, Verb, next_value
 
@@ -65,7 +65,7 @@ class StateReader(Mapping[str, Any]):
         return self._snapshot.names(self._namespace)
 
     def _note(self, log_key: str) -> None:
-        if log_key not in self._reads:
+        if self._reads.get(log_key, UNCHECKED) == UNCHECKED:
             self._reads[log_key] = self._snapshot.digest(log_key)
 
 

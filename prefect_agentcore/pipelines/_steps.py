@@ -98,6 +98,7 @@ class TaskStep(Step):
     body: Body
     task: Task[..., Any] = field(init=False)
     extractors: tuple[Extractor, ...] = ()
+    extractors_code: str = ""
     entry: EntryOptions = field(default_factory=EntryOptions)
     idempotent: bool = True
     for_each: str | None = None
@@ -220,6 +221,7 @@ def _declare_work(declared: TaskStep, options: _StepOptions) -> None:
         faults.append("its body must be a function that takes one argument, the context.")
     with _noting_faults(declared):
         declared.extractors = as_extractors(options.get("extract", ()))
+        declared.extractors_code = fingerprint(*((e.name, e.extract, e.scope) for e in declared.extractors))
     with _noting_faults(declared):
         watch = options.get("watch", ())
         declared.watch = (watch,) if isinstance(watch, str) else tuple(watch)

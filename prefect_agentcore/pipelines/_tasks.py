@@ -22,6 +22,7 @@ from prefect.task_runners import TaskRunner
 from prefect_agentcore._callbacks import settled
 from prefect_agentcore.pipelines._points import Halt, Outcome
 from prefect_agentcore.runs._records import StepRecord
+from prefect_agentcore.ui._temporary_server import note_ended
 
 if TYPE_CHECKING:
     from prefect_agentcore.pipelines._job import Job
@@ -32,13 +33,13 @@ _UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 
 def make_task(name: str, body: Callable[..., Any], options: Mapping[str, Any]) -> Task[..., Any]:
     def run(job: Job, after: None = None) -> Any:
-        if job.needs_body:
+        if job.needs_body():
             with job.attempt() as attempt:
                 attempt.take(settled(body(attempt.context)))
         return _result(job.finish())
 
     async def run_async(job: Job, after: None = None) -> Any:
-        if job.needs_body:
+        if job.needs_body():
             with job.attempt() as attempt:
                 attempt.take(await body(attempt.context))
         return _result(await asyncio.to_thread(job.finish))
@@ -106,7 +107,7 @@ async def run_job(runner: TaskRunner[Any], job: Job) -> tuple[StepRecord | BaseE
         result = future.result(raise_on_failure=False)
     except BaseException as error:
         result = error
-    return result.record if isinstance(result, _Handle) else result, future.task_run_id
+    return result.record if isinstance(result, _Handle) else result, note_ended(future.task_run_id)
 
 
 def show(
@@ -203,4 +204,4 @@ def _edges(task_runs: Iterable[UUID]) -> dict[str, set[Any]]:
 
 def _id_of(state: Any) -> UUID:
     task_run_id: UUID = state.state_details.task_run_id
-    return task_run_id
+    return note_ended(task_run_id)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from prefect_agentcore.results._facts import Fact, FactKey
 from prefect_agentcore.results._options import Display
@@ -44,6 +44,8 @@ class Entry:
     display: Display = field(repr=False)
     recipe: str = field(default="", repr=False)
     """Names the extractors that made it, which a refresh must run again."""
+    inputs: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """The state values that those extractors read."""
     file_digests: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     reported: tuple[FactKey, ...] = field(default=(), repr=False)
     """The facts that the step recorded and no extractor found."""

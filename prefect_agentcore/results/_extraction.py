@@ -19,6 +19,7 @@ from prefect_agentcore.results._file_digests import MISSING, file_digest
 from prefect_agentcore.results._globs import find_files
 from prefect_agentcore.results._history import History
 from prefect_agentcore.results._options import Display, EntryOptions, Settings, summary_options
+from prefect_agentcore.results._state_reads import NotedState
 from prefect_agentcore.results._summaries import DEFAULT_SCHEMA, Summarizer, SummaryRequest, summary_text
 from prefect_agentcore.results._view import Recorded
 
@@ -89,8 +90,9 @@ class Extraction:
         observed_ns = time.time_ns()
         changed = self._relative(recorded.files)
         # Digests come before facts, so that an edit in between shows as a change later.
-        digests = self._digests([*self._scope(producer), *changed], {})
-        found = self._extract(producer.extractors, producer.label, sorted(digests), changed)
+        reading = replace(self, state=(state := NotedState(self.state)))
+        digests = self._digests([*reading._scope(producer.extractors, producer.label), *changed], {})
+        found = reading._extract(producer.extractors, producer.label, sorted(digests), changed)
         own = [self._cleaned(fact) for fact in recorded.facts]
         facts = distinct(own, found)
         file_digests = self._with_paths_of(facts, digests)
@@ -102,6 +104,7 @@ class Extraction:
             tiebreak=digest([key_of(fact) for fact in facts], [path for path, _ in file_digests])[:8],
             display=Display.of(producer.options, self.settings),
             recipe=producer.recipe if producer.extractors else "",
+            inputs=state.kept(self.secrets),
             source=source,
             partial=partial,
             facts=facts,
@@ -115,7 +118,11 @@ class Extraction:
         extractors = self.recipes.get(entry.recipe) if entry.recipe else ()
         if extractors is None:
             self.warn(f"The files of {entry.label!r} changed, and its extractors are not in this process.")
-        found = self._extract(extractors or (), entry.label, entry.files, changed)
+        reading = replace(self, state={**self.state, **entry.inputs})
+        digests = {path: now[path] for path in entry.files}
+        if any(now[path] == MISSING for path in changed):  # It may have been moved within the scope.
+            digests = self._digests(reading._scope(extractors or (), entry.label), digests)
+        found = reading._extract(extractors or (), entry.label, sorted(digests), changed)
         reported, touched = set(entry.reported), set(changed)
         untouched = [fact for fact in entry.facts if fact.path and fact.path not in touched]
         # No extractor can find a reported fact again, so it stands until its file is deleted.
@@ -131,17 +138,17 @@ class Extraction:
             source="extracted" if entry.source == "summarized" else entry.source,
             facts=facts,
             summary=None,
-            file_digests=self._with_paths_of(facts, {path: now[path] for path in entry.files}),
+            file_digests=self._with_paths_of(facts, digests),
             reported=tuple(sorted({*map(key_of, claims)} - {*map(key_of, found)})),
             observed_ns=observed_ns,
         )
 
-    def _scope(self, producer: Producer) -> list[str]:
+    def _scope(self, extractors: Sequence[Extractor], label: str) -> list[str]:
         files: list[str] = []
-        for extractor in producer.extractors:
-            with self._warning(f"The scope of extractor {extractor.name!r} failed for {producer.label!r}"):
+        for extractor in extractors:
+            with self._warning(f"The scope of extractor {extractor.name!r} failed for {label!r}"):
                 if callable(extractor.scope):
-                    files += self._relative(settled(extractor.scope(self._input(producer.label, (), ()))))
+                    files += self._relative(settled(extractor.scope(self._input(label, (), ()))))
                 elif extractor.scope:
                     files += find_files(self.workdir, extractor.scope)
         return files

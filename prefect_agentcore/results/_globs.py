@@ -22,8 +22,10 @@ _PASSED_OVER = frozenset({".git", "node_modules", "__pycache__"})
 _PASSED_OVER_IF_HOLDING = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})
 
 
-def find_files(workdir: Path, globs: Sequence[str]) -> list[str]:
+def find_files(workdir: Path, globs: Sequence[str], *, confined: bool = True) -> list[str]:
     """The regular files that `globs` match: sorted, relative to `workdir`, with forward slashes.
+
+    Unless `confined`, a link to a file, or one that a glob spells out, may lead out of the work folder.
 
     Raises:
         InvalidInputError: A glob points outside the work folder.
@@ -31,13 +33,13 @@ def find_files(workdir: Path, globs: Sequence[str]) -> list[str]:
     included, excluded = _parse(tuple(globs))
     found: set[str] = set()
     for glob in included:
-        mode = _mode(workdir, glob.text)
+        mode = _mode(workdir, glob.text, confined)
         if stat.S_ISREG(mode):
             found.add(glob.text)
         elif stat.S_ISDIR(mode):
-            found.update(_walk(workdir, glob.text, None, excluded))
-        if glob.base != glob.text and stat.S_ISDIR(_mode(workdir, glob.base)):
-            found.update(filter(glob.covers, _walk(workdir, glob.base, glob.depth, excluded)))
+            found.update(_walk(workdir, glob.text, None, excluded, confined))
+        if glob.base != glob.text and stat.S_ISDIR(_mode(workdir, glob.base, confined)):
+            found.update(filter(glob.covers, _walk(workdir, glob.base, glob.depth, excluded, confined)))
     return sorted(path for path in found if not any(glob.covers(path) for glob in excluded))
 
 
@@ -100,7 +102,7 @@ def _leaves(path: str) -> bool:
     return bool(either_style.root) or ".." in either_style.parts
 
 
-def _mode(workdir: Path, path: str) -> int:
+def _mode(workdir: Path, path: str, confined: bool = True) -> int:
     """The mode of what `path` leads to, or 0 if that is missing or outside the work folder."""
     current, mode = workdir, stat.S_IFDIR
     try:
@@ -108,7 +110,7 @@ def _mode(workdir: Path, path: str) -> int:
             current = current / part
             mode = current.lstat().st_mode
             if stat.S_ISLNK(mode):
-                if not Path(os.path.realpath(current)).is_relative_to(os.path.realpath(workdir)):
+                if confined and not Path(os.path.realpath(current)).is_relative_to(os.path.realpath(workdir)):
                     return 0
                 mode = current.stat().st_mode
     except (OSError, ValueError):
@@ -116,7 +118,9 @@ def _mode(workdir: Path, path: str) -> int:
     return mode
 
 
-def _walk(workdir: Path, start: str, depth: int | None, excluded: Sequence[_Glob]) -> Iterator[str]:
+def _walk(
+    workdir: Path, start: str, depth: int | None, excluded: Sequence[_Glob], confined: bool
+) -> Iterator[str]:
     """The files at most `depth` levels below `start`. No link to a folder is followed, so it cannot loop."""
     pending = [(start, 1)]
     while pending:
@@ -135,5 +139,5 @@ def _walk(workdir: Path, start: str, depth: int | None, excluded: Sequence[_Glob
             if entry.is_dir(follow_symlinks=False):
                 if level != depth and not any(glob.covers_all_of(path) for glob in excluded):
                     pending.append((path, level + 1))
-            elif entry.is_file(follow_symlinks=False) or is_file(workdir, path):
+            elif entry.is_file(follow_symlinks=False) or stat.S_ISREG(_mode(workdir, path, confined)):
                 yield path

@@ -46,9 +46,11 @@ class TaskLedger:
         with self._lock:
             for key in sorted(self.ledger.keys(warn)):
                 attempt, _, number = key.removeprefix(self.ledger.prefix).removesuffix(".json").partition(".")
+                if not number.isdigit():
+                    continue  # A pipeline's.
                 if attempt != self._attempt:
                     self.ledger.delete(key, warn)
-                elif number.isdigit():
+                else:
                     self._next_number = int(number) + 1
                     if posting := self.ledger.read(key, warn):
                         self._add(posting)

@@ -37,7 +37,8 @@ def match_answers(
             names = ", ".join(name_of(question, questions) for question in meant or questions)
             problem = f"Several steps ask {name!r}" if meant else f"The run is not waiting for {name!r}"
             raise InvalidInputError(
-                f"{problem}. " + (f"Answer one of: {names}." if names else "It asks nothing.")
+                f"{problem}. "
+                + (f"Answer one of: {names}." if names else "It asks nothing: `resume` continues it.")
             )
         matched.append((meant[0], checked_answer(meant[0], value)))
     return matched

@@ -50,3 +50,8 @@ def storage_name(step: StepId) -> str:
 def is_bookkeeping(step: StepId) -> bool:
     """Whether this is a commit of ours, and no step that the user declared."""
     return step[-1].phase is not None or step[-1].name == INPUT
+
+
+def lies_in(step: StepId, name: str) -> bool:
+    """Whether `name` is the label or path of the step, or of a group around it."""
+    return any(name in (label_of(step[:depth]), path_of(step[:depth])) for depth in range(1, len(step) + 1))

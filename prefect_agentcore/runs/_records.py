@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from prefect_agentcore._documents import digest
-from prefect_agentcore.results._entries import Contribution
+from prefect_agentcore.results._entries import Contribution, Entry
 from prefect_agentcore.results._view import Recorded
 from prefect_agentcore.runs._identity import StepId, label_of
 from prefect_agentcore.runs._usage import Usage
@@ -26,7 +26,7 @@ class RunStatus(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Parameter:
-    """A flow parameter: its value, the slug of its block, or neither if it cannot be stored."""
+    """A flow parameter: its value, the slug of its block, or only a digest if it cannot be stored."""
 
     kind: Literal["value", "block", "withheld"]
     value: Any = None
@@ -136,10 +136,12 @@ class Question:
     prompt: str
     kind: Literal["confirm", "choice", "text"] = "confirm"
     options: tuple[str, ...] = ()
+    series: str = field(default="", repr=False)
+    """That of the record whose step asks it."""
 
 
 def question_key(question: Question) -> str:
-    """An answer holds for these exact words, so an approval never carries over to another request."""
+    """An answer holds for these words about these inputs, so an approval covers nothing else."""
     return digest(question)
 
 
@@ -178,6 +180,12 @@ class StepRecord:
     writes: tuple[Write, ...] = ()
     reads: dict[str, str] = field(default_factory=dict)
     """The digest of each key that it read, in the order of reading."""
+    led_by: dict[str, str] = field(default_factory=dict)
+    """The same for the guard or the loop's condition that led to it."""
+    series: str = ""
+    """Shared by the executions that go on with one piece of work, on unchanged inputs."""
+    refreshed: tuple[Entry, ...] = ()
+    """Its ancestors' entries, where their files had been edited since the last turn."""
     code: str = ""
     given: str = ""
     """A digest of its item, or of the pipeline's parameters."""

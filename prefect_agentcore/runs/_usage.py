@@ -95,7 +95,7 @@ class Meter:
             return None
         spent = total(self.by_execution.copy().values())
         if self.max_tokens is not None and spent.tokens >= self.max_tokens:
-            return f"It has used {spent.tokens:,} tokens, and max_tokens is {self.max_tokens:,}. Raise that first."
+            return f"It has used {spent.tokens:,} tokens of its max_tokens, {self.max_tokens:,}. Raise that."
         if self.max_cost is not None and spent.known_cost >= self.max_cost:
             return (
                 f"It has cost ${spent.known_cost:.4f}, and max_cost is {self.max_cost:g}. Raise that first."

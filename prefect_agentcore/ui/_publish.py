@@ -12,10 +12,11 @@ from prefect.client.schemas.filters import ArtifactFilter
 from prefect.context import FlowRunContext, SettingsContext, TaskRunContext, get_settings_context
 from prefect.logging import get_logger
 
+import prefect_agentcore.ui._logs  # noqa: F401  (It keeps our hook out of the log.)
+
 _MAX_CHARS = 1_000_000
 _FLUSH_SECONDS = 30
 
-# Python joins this thread at exit, so a process sends all that it has queued.
 _sender = ThreadPoolExecutor(1, thread_name_prefix="agentcore-publisher")
 _last_client: list[tuple[object, SyncPrefectClient]] = []
 _unsent: dict[tuple[UUID, str | None], Callable[[], str]] = {}
@@ -84,6 +85,20 @@ def _enqueue(send: Callable[[SyncPrefectClient], object]) -> None:
 
     with suppress(RuntimeError):  # The interpreter is exiting.
         _sender.submit(attempt)
+    _flush_before_the_end(FlowRunContext.get())
+
+
+def _flush_before_the_end(context: FlowRunContext | None) -> None:
+    """Prefect's client cannot work while the interpreter exits, and a task runner may kill its workers."""
+    if context is None or context.flow is None or context.detached:
+        flush()
+    elif agentcore_flush not in context.flow.on_completion_hooks:
+        context.flow.on_completion(agentcore_flush)
+        context.flow.on_failure(agentcore_flush)
+
+
+def agentcore_flush(flow: object, flow_run: object, state: object) -> None:
+    flush()
 
 
 def _client_for(context: SettingsContext) -> SyncPrefectClient:

@@ -1,0 +1,22 @@
+"""Whether a run may start more work."""
+
+import time
+from dataclasses import dataclass, field
+
+from prefect_agentcore.runs._usage import Meter
+
+
+@dataclass
+class Brake:
+    """The scheduler asks it before it submits a step, and a step that was queued asks again as it starts."""
+
+    max_seconds: float | None = None
+    meter: Meter = field(default_factory=Meter)
+    requested: str | None = None
+    started_at: float = field(default_factory=time.time)
+    """By the wall clock, which another process can read too."""
+
+    def reason(self) -> str | None:
+        if not self.requested and self.max_seconds and time.time() - self.started_at > self.max_seconds:
+            return f"It used up its max_seconds of {self.max_seconds:g}."
+        return self.requested or self.meter.exceeded()

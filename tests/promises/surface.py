@@ -1,0 +1,119 @@
+"""The public surface as lines of text. `python -m tests.promises.surface` adds what is new to the list.
+
+A line is one thing that a program may rely on, so a line that disappears is a break.
+"""
+
+import sys
+from pathlib import Path
+
+import griffe
+
+import prefect_agentcore
+from prefect_agentcore.cli._app import build_app
+
+RELEASED = Path(__file__).with_name("surface.txt")
+PACKAGE = Path(prefect_agentcore.__file__).parent
+_POSITIONAL = (griffe.ParameterKind.positional_only, griffe.ParameterKind.positional_or_keyword)
+
+
+def surface():
+    return {*python_surface(), *command_surface(build_app(), "prefect-agentcore")}
+
+
+def python_surface():
+    package = griffe.load(
+        PACKAGE.name, search_paths=[PACKAGE.parent], resolve_aliases=True, docstring_parser="google"
+    )
+    described = set()
+    for module in (package, *(module for name, module in sorted(package.modules.items()) if name[0] != "_")):
+        for name in map(str, module.exports or ()):
+            member = module[name].final_target if module[name].is_alias else module[name]
+            path = f"{module.path}.{name}".removeprefix(f"{PACKAGE.name}.")
+            yield from [path] if member.path in described else _describe(path, member)
+            described.add(member.path)
+
+
+def _describe(path, member):
+    yield path
+    if member.is_function:
+        yield from _parameters(path, member)
+    elif member.is_class:
+        sections = member.docstring.parsed if member.docstring else ()
+        documented = {
+            item.name for section in sections if section.kind == "attributes" for item in section.value
+        }
+        for name, part in member.all_members.items():
+            part = part.final_target if part.is_alias else part
+            # Where a class documents its attributes, the others are its own business.
+            plain = part.is_attribute and "property" not in part.labels
+            if name == "__init__" and not member.path.endswith(MADE_ONLY_BY_US):
+                yield from _parameters(path, part)
+            elif not name.startswith(("_", "test_", "model_config")) and not (
+                plain and documented and name not in documented
+            ):
+                yield from _describe(f"{path}.{name}", part)
+
+
+def _parameters(path, function):
+    parameters = [parameter for parameter in function.parameters if parameter.name not in ("self", "cls")]
+    for position, parameter in enumerate(parameters):
+        annotation = parameter.annotation
+        if isinstance(annotation, griffe.ExprSubscript) and str(annotation.left) == "Unpack":
+            options = function.modules_collection[annotation.slice.canonical_path]
+            yield from (f"{path}({name}=)" for name in options.all_members)
+        elif parameter.kind in (griffe.ParameterKind.var_positional, griffe.ParameterKind.var_keyword):
+            yield f"{path}({'*' if parameter.kind is griffe.ParameterKind.var_positional else '**'})"
+        else:
+            if parameter.kind is not griffe.ParameterKind.positional_only:
+                yield f"{path}({parameter.name}=)"
+            if parameter.kind in _POSITIONAL:
+                yield f"{path}({position}: {parameter.name})"
+    # A new required parameter changes this line, and so does one that loses its default.
+    variadic = (griffe.ParameterKind.var_positional, griffe.ParameterKind.var_keyword)
+    required = [
+        parameter.name for parameter in parameters if parameter.required and parameter.kind not in variadic
+    ]
+    yield f"{path} requires ({', '.join(required)})"
+
+
+def command_surface(app, path):
+    yield path
+    if app.default_command:
+        for argument in app.assemble_argument_collection():
+            place = f"{argument.index}: " if argument.is_positional_only() else ""
+            names = (name for name in argument.names if name != "*")
+            yield from (f"{path} {place}{name}{' (required)' * argument.required}" for name in names)
+    for name in app:
+        if not name.startswith("-"):
+            yield from command_surface(app[name], f"{path} {name}")
+
+
+MADE_ONLY_BY_US = (
+    *(
+        ".Run",
+        ".Entry",
+        ".Step",
+        ".State",
+        ".StepContext",
+        ".ResultsView",
+        ".StepReport",
+        ".Told",
+        ".Question",
+    ),
+    *(
+        ".Bill",
+        ".Usage",
+        ".ArtifactBox",
+        ".ArtifactStream",
+        ".RangeToken",
+        "Error",
+        ".RunWaiting",
+        "._RunUnfinished",
+    ),
+    ".RunStopped",
+)
+
+if __name__ == "__main__":
+    released = set(RELEASED.read_text().splitlines()) if RELEASED.exists() else set()
+    RELEASED.write_text("".join(f"{line}\n" for line in sorted(released | surface())))
+    sys.exit("\n".join(f"Gone: {line}" for line in sorted(released - surface())) or None)
