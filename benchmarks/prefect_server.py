@@ -38,7 +38,10 @@ def prefect_server() -> Iterator[Path]:
             "--port",
             str(port),
         ]
-        server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        # With its services on, SQLite falls minutes behind these bursts and then refuses requests.
+        server = subprocess.Popen(
+            [*command, "--no-services"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         try:
             _wait_for(port, server)
             yield Path(scratch)
