@@ -29,7 +29,7 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/pipeline_runs.py
 	$(BIN)/python benchmarks/ledger.py
 	$(BIN)/python benchmarks/trace_fold.py
-	$(BIN)/python benchmarks/artifacts.py
+	$(BIN)/python -m benchmarks.artifacts moto
 	$(BIN)/python benchmarks/permission_gate.py
 
 $(BIN)/python:
