@@ -18,6 +18,7 @@ from pydantic_ai import (
     ToolFailed,
     ToolReturn,
     ToolReturnPart,
+    UnexpectedModelBehavior,
     UserPromptPart,
 )
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
@@ -80,6 +81,9 @@ class RecordedToolset(WrapperToolset[Any]):
                 if ctx.retry >= tool.max_retries:  # This one ends the agent run, and would end every replay.
                     raise
                 result = error
+            except UnexpectedModelBehavior:  # A sub-agent gave up. The answer that called it still stands.
+                self.on_answer()
+                raise
             outcome = await asyncio.to_thread(_outcome_of, result, ticketing)
         if tool.tool_def.durable is not False or key in activity_of(self.attempt).asked.values():
             answer = json.loads(encode(replace(outcome, effects=effects)))

@@ -156,6 +156,25 @@ def test_an_answer_that_the_agent_could_not_use_is_asked_for_again(serve):
     assert (run.state["work"], len(stub.requests)) == (7, 3)
 
 
+def test_a_sub_agent_that_gave_up_repeats_only_its_last_call(serve, note, notes):
+    stub = serve(tool_calls(("delegate", {})), tool_calls(("note", {"text": "a"})), "Not JSON.", "Done.")
+
+    async def delegate() -> str:
+        return (await inner.run("Take a note.")).output
+
+    inner = agent_with(note, retries=0)
+
+    @inner.output_validator
+    def check(output):
+        if output != "Done.":
+            raise ModelRetry("Say Done.")
+        return output
+
+    flow_of(agent_step(agent_with(delegate), retries=1))()
+    asked = [(request["messages"][0]["content"], len(tool_results(request))) for request in stub.requests]
+    assert (notes, asked[3:]) == (["a"], [("Take a note.", 1), ("Go.", 1)])
+
+
 def test_a_tool_that_used_up_its_retries_is_tried_again(serve):
     outages = [1, 2]
 
