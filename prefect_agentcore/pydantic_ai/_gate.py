@@ -21,6 +21,7 @@ from pydantic_ai import (
 from pydantic_core import to_jsonable_python
 
 from prefect_agentcore._documents import digest
+from prefect_agentcore._text import one_line
 from prefect_agentcore.blocks import PermissionPolicy
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
@@ -117,7 +118,9 @@ class PermissionGate(StepCapability):
     async def _ask_in_step(
         self, ctx: RunContext[Any], call: ToolCall, attempt: Attempt, reason: str
     ) -> Verdict:
-        key = tool_call_key(ctx)
+        key, folder = tool_call_key(ctx), Path(self.cwd or ".").resolve()
+        if folder != attempt.context.workdir.resolve():  # An answer holds only for the words that were asked.
+            reason += f" It works in {one_line(str(folder))}."
         approval = _approvals.ask(attempt, call, key, reason)
         verdict = await self._approved(ctx, call) if approval else _REFUSED
         if approval and verdict.decision == "allow":

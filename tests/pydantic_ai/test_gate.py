@@ -217,6 +217,32 @@ def test_a_policy_that_was_tightened_overrules_an_approval(serve, deploy, deploy
     assert deployed == []
 
 
+def test_an_approval_does_not_cover_the_same_call_in_another_folder(serve, deploy, deployed, work_folder):
+    serve(conversation(deploys("a"), "Done."))
+    gate = PermissionGate({"ask": ["deploy"]}, cwd=work_folder / "staging")
+    flow = flow_of(agent_step(agent_with(deploy, gate=gate)))
+    asked = questions(flow)
+    gate.cwd = work_folder / "production"
+    asked = questions(lambda: resume(flow, "last", answers={asked["a"]: True}))
+    assert deployed == [] and open_run("last").questions[0].prompt.endswith("production.")
+    resume(flow, "last", answers={asked["a"]: True})
+    assert deployed == ["a"]
+
+
+def test_approvals_hold_over_several_resumes_until_an_input_changes(serve, deploy, deployed, work_folder):
+    serve(conversation(*map(deploys, "abc"), "Done."))
+    (work_folder / "plan.txt").write_text("first")
+    flow = flow_of(agent_step(agent_with(deploy, gate=ASKING), watch=["plan.txt"]))
+    asked = questions(flow)
+    (work_folder / "plan.txt").write_text("the second")
+    asked = questions(lambda: resume(flow, "last", answers={asked["a"]: True}))
+    assert (list(asked), deployed) == (["a"], [])
+    asked = questions(lambda: resume(flow, "last", answers={asked["a"]: True}))
+    asked = questions(lambda: resume(flow, "last", answers={asked["b"]: True}))
+    resume(flow, "last", answers={asked["c"]: True})
+    assert deployed == ["a", "b", "c"]
+
+
 def test_the_gate_judges_the_arguments_that_the_tool_would_get(serve, work_folder):
     def read_file(path: str) -> str:
         raise AssertionError("it must not run")
