@@ -144,7 +144,9 @@ class Job:
 
         def basis() -> str:
             files = watched_files(setup.workdir, [self.step.watch])[self.step.watch]
-            return digest(self._blank.parents, self._blank.given, files)
+            # The parents' tokens do not cover the initial state, which a resume can change.
+            state = {key: cell.digest for key, cell in self.slot.start.snapshot.cells.items()}
+            return digest(self._blank.parents, self._blank.given, files, state)
 
         return CallLog(
             setup.journal,

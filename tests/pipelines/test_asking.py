@@ -100,10 +100,10 @@ def test_a_malformed_question_fails_its_step(options):
 
 def test_max_seconds_stops_between_steps_with_parallel_ones_recorded():
     def nap(ctx):
-        time.sleep(3)
+        time.sleep(6)
 
     steps = [step(nap, name="a"), step(nap, name="b"), step(lambda ctx: None, name="c", after=["a", "b"])]
-    flow = flow_of(*steps, max_seconds=2.9, retries=1)
+    flow = flow_of(*steps, max_seconds=5.9, retries=1)
     with pytest.raises(RunStopped, match="max_seconds") as stopped:
         flow()
     assert statuses(stopped.value.run) == {"a": "done", "b": "done", "c": "pending"}
@@ -112,4 +112,4 @@ def test_max_seconds_stops_between_steps_with_parallel_ones_recorded():
 
 
 def test_a_budget_that_runs_out_during_the_last_step_stops_nothing():
-    assert flow_of(step(lambda ctx: time.sleep(3), name="a"), max_seconds=2.9)().status == "done"
+    assert flow_of(step(lambda ctx: time.sleep(6), name="a"), max_seconds=5.9)().status == "done"

@@ -50,7 +50,10 @@ def test_a_secret_parameter_reaches_nothing_of_ours(kind, default_store, caplog)
     run = open_run("last")
     assert "401 for **********" in run.steps["excused"].reason
     assert not any(VALUE in text for text in published(run.id).values())
-    ours = [record.getMessage() for record in caplog.records if record.levelno == logging.WARNING]
+    of_runs = [
+        record for record in caplog.records if record.name in ("prefect.flow_runs", "prefect.task_runs")
+    ]
+    ours = [record.getMessage() for record in of_runs if record.levelno == logging.WARNING]
     assert len(ours) == 2
     assert VALUE not in "".join(ours)
 

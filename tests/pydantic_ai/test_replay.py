@@ -8,7 +8,7 @@ from prefect.task_runners import ProcessPoolTaskRunner
 from pydantic import BaseModel, Field
 from pydantic_ai import BinaryContent, ModelRetry, Tool, ToolFailed, ToolReturn
 
-from prefect_agentcore import Fact, open_run, resume, step
+from prefect_agentcore import Fact, open_run, pipeline, resume, step
 from prefect_agentcore.pydantic_ai import StepSupport
 from tests.support.agents import agent_step, agent_with, billed, counted, failing
 from tests.support.openai_stub import Reply, conversation, tool_calls, tool_results
@@ -292,6 +292,29 @@ def test_tools_run_again_once_a_watched_file_has_changed(serve, work_folder):
         flow()
     source.write_text("new")
     assert (resume(flow, "last").state["work"], len(stub.requests)) == ("new", 3)
+
+
+def test_tools_run_again_once_a_resume_has_changed_the_state(serve):
+    serve(conversation(tool_calls(("read", {})), lambda request: tool_results(request)[0]))
+    switch = Switch()
+
+    @step
+    def work(ctx):
+        def read() -> str:
+            return ctx.state["word"]
+
+        output = agent_with(read).run_sync("Go.").output
+        switch.check()
+        return {"work": output}
+
+    @pipeline(steps=[work])
+    def reading(word: str):
+        return {"word": word}
+
+    with pytest.raises(RuntimeError):
+        reading("old")
+    switch.broken = False
+    assert resume(reading, "last", parameters={"word": "new"}).state["work"] == "new"
 
 
 def test_concurrent_agents_and_their_sub_agents_replay_apart(serve, note, notes):

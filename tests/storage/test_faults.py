@@ -1,6 +1,7 @@
 """Every operation of both adapters, against a service that fails."""
 
 import logging
+import os
 import pickle
 import time
 import traceback
@@ -55,7 +56,9 @@ def fails(caplog):
         assert error.__context__ is None
         copy = pickle.loads(pickle.dumps(error))
         assert (str(copy), vars(copy)) == (str(error), vars(error))
-        traces = [*traceback.format_exception(error), repr(pickle.dumps(error)), caplog.text]
+        # Earlier tests' flows may still be sending their logs to the Prefect server.
+        logged = [line for line in caplog.text.splitlines() if os.environ["PREFECT_API_URL"] not in line]
+        traces = [*traceback.format_exception(error), repr(pickle.dumps(error)), *logged]
         for secret in (TENANT, "127.0.0.1", "Refused"):
             assert not any(secret in trace for trace in traces)
         assert error.operation in str(error)
