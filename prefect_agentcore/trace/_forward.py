@@ -167,8 +167,10 @@ class ForwardWalk:
         return Note("unknown-key", f"Nothing writes or reads {format_key(path)}. Known keys: {listed}{more}.")
 
     def _notes(self, root: Life) -> Iterator[Note]:
-        if not self._reads.paths:
+        if self._reads.unrecorded:
             yield Note("reads-not-recorded", "No reads were recorded, so what a value fed cannot be seen.")
+        elif not self._reads.paths:
+            yield Note("reads-not-recorded", "No step read any state.")
         if root.origin == "pre-run":
             yield Note(
                 "pre-run-origin", f"No commit had written {format_key(root.key)}: any value predates the log."

@@ -152,7 +152,7 @@ class Inquiry:
                 yield "That write changed only a part of the value. Ask about a key inside it for the rest."
         if any(relate(redacted, path) for redacted in self._index.first_redactions):
             yield "Some of what was written here was redacted before it was recorded."
-        if writers and not (self._reads.paths or causes.nodes[-1].parent_edges):
+        if writers and self._reads.unrecorded and not causes.nodes[-1].parent_edges:
             yield "No reads were recorded, so what a value came from may not be seen."
         if causes.truncated:
             yield describe_cut(causes.truncated)

@@ -70,6 +70,11 @@ class Reads:
         """Every path that a logged execution read."""
         return self._by_path.paths
 
+    @property
+    def unrecorded(self) -> bool:
+        """Whether nothing is known of reads, as opposed to every execution saying that it made none."""
+        return not self.paths and not (self._keys and self._keys.keys() >= self._index.first_commits.keys())
+
     def readers(self, path: str) -> list[int]:
         """The first commits of the executions that read the path or a related one, in log order."""
         if path not in self._readers:

@@ -36,6 +36,15 @@ def test_why_draws_the_writer_of_an_element_and_what_it_read(ask):
     ]
 
 
+@pytest.mark.parametrize("command", ["why", "impact"])
+@pytest.mark.parametrize("reads", [{}, {"first": []}])
+def test_steps_that_read_nothing_differ_from_no_record_of_reads(command, reads, tmp_path, capsys):
+    snapshot = {"commitLog": [commit("first", row("set", "a", 1))], "reads": reads}
+    (tmp_path / "log.json").write_text(json.dumps(snapshot))
+    assert main([command, str(tmp_path / "log.json"), "a"]) == 0
+    assert ("No reads were recorded" in capsys.readouterr().out) == (not reads)
+
+
 def test_why_lists_the_elements_of_a_list(ask):
     assert ask(diamond(), "why", "findings").split("\n")[-3:] == [
         "[0] set by (input) (commit 0)",
