@@ -51,6 +51,14 @@ class StoreBlock(WritableFileSystem, ABC):
             raise ValueError(f"There is no field {unknown[0]!r}. The fields are {known}.")
         return self
 
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Orders the UI's form: where the store is comes before the optional fields that it inherits."""
+        schema = super().model_json_schema(*args, **kwargs)
+        for name in StoreBlock.model_fields:
+            schema["properties"][name]["position"] += len(cls.model_fields)
+        return schema
+
     def scope(
         self, *, tenant: str | None = None, principal: str | None = None, conversation: str | None = None
     ) -> ArtifactBox:

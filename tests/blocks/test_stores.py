@@ -38,6 +38,14 @@ def test_every_field_is_described(block_type):
     assert all(field["description"] for field in block_type.model_json_schema()["properties"].values())
 
 
+@pytest.mark.parametrize("block_type", STORES)
+def test_the_form_starts_with_the_required_field(block_type):
+    schema = block_type.model_json_schema()
+    assert [min(schema["properties"], key=lambda name: schema["properties"][name]["position"])] == schema[
+        "required"
+    ]
+
+
 def test_only_the_three_stores_are_in_prefects_catalogue():
     slugs = {slug for slug, block in get_registry_for_type(Block).items() if issubclass(block, StoreBlock)}
     assert slugs == {"local-artifact-store", "s3-artifact-store", "gcs-artifact-store"}
