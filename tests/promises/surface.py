@@ -48,14 +48,21 @@ def _describe(path, member):
             plain = part.is_attribute and "property" not in part.labels
             if name == "__init__" and not member.path.endswith(MADE_ONLY_BY_US):
                 yield from _parameters(path, part)
-            elif not name.startswith(("_", "test_", "model_config")) and not (
-                plain and documented and name not in documented
-            ):
+            elif _is_promised(member, name, part) and not (plain and documented and name not in documented):
                 yield from _describe(f"{path}.{name}", part)
 
 
+def _is_promised(class_, name, part):
+    # A capability's methods are pydantic-ai's interface, which only pydantic-ai calls.
+    if part.is_function and class_.path.startswith(f"{PACKAGE.name}.pydantic_ai."):
+        return False
+    if class_.name == "StoreBlock" and name == "_open_bucket":  # Subclasses implement it.
+        return True
+    return not name.startswith(("_", "test_", "model_config", "model_json_schema"))
+
+
 def _parameters(path, function):
-    parameters = [parameter for parameter in function.parameters if parameter.name not in ("self", "cls")]
+    parameters = [each for each in function.parameters if each.name not in ("self", "cls", "_sync")]
     for position, parameter in enumerate(parameters):
         annotation = parameter.annotation
         if isinstance(annotation, griffe.ExprSubscript) and str(annotation.left) == "Unpack":
