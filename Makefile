@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(if $(CONSTRAINTS),-c $(CONSTRAINTS))
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-slow test-install test-all lint bench
+.PHONY: demo test test-slow test-install test-lowest test-all lint bench
 
 demo: .venv/.core
 	@$(BIN)/python flows/review_repo.py .
@@ -16,6 +16,9 @@ test-slow: .venv/.dev
 
 test-install: .venv/.dev
 	.ci/check-install
+
+test-lowest: .venv/.dev
+	.ci/check-lowest
 
 test-all: test test-slow test-install
 
