@@ -3,7 +3,7 @@
 import os
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
 from wcmatch import glob
@@ -58,6 +58,11 @@ class PathPattern:
             return False
         return self._matcher is None or self._matcher.match(path[len(self._folder) :])
 
+    def may_cover_within(self, path: str) -> bool:
+        """Whether it could cover `path`, which is absolute and normalised, or anything under it."""
+        path = self._fold(f"{path}/")
+        return path.startswith(self._folder) or self._folder.startswith(path)
+
     def _fold(self, text: str) -> str:
         if not self._any_case:
             return text
@@ -87,8 +92,11 @@ def aliases(path: str) -> list[str]:
     return names if real == names[-1] else [*names, real]
 
 
-def beneath(folder: str) -> Iterator[str]:
-    """Every name of everything under `folder`, nearest first, following links."""
+def beneath(folder: str, matters: Callable[[str], bool] | None = None) -> Iterator[str]:
+    """Every name of everything under `folder`, nearest first, following links.
+
+    An entry is passed over, with all that it holds, if none of its names `matters`.
+    """
     queue, seen, count = [aliases(folder)], set(), 0
     for names in queue:
         if names[-1] in seen:
@@ -100,6 +108,8 @@ def beneath(folder: str) -> Iterator[str]:
             found = [os.path.join(name, entry.name) for name in names]
             if entry.is_symlink():
                 found += aliases(entry.path)
+            if matters and not any(map(matters, found)):
+                continue
             yield from found
             if os.path.isdir(entry.path):
                 queue.append(found)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from prefect_agentcore.errors import InvalidPolicyError
 from prefect_agentcore.permissions._paths import PathPattern
 from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
+from prefect_agentcore.permissions._rewordings import with_home
 from prefect_agentcore.permissions._tools import FAMILIES, Kind, ToolSpec
 
 _MAX_RULE_CHARS = 4096
@@ -126,7 +127,7 @@ def command_matcher(pattern: str, home: str) -> re.Pattern[str]:
         words = shlex.split(pattern)
     except ValueError:
         words = pattern.split()
-    expanded = " ".join(re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: home, word) for word in words)
+    expanded = " ".join(with_home(word, home) for word in words)
     forms = {form for text in (pattern, expanded) for form in (text, text.removesuffix(" *"))}
     return re.compile("|".join(fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", f)) for f in sorted(forms)))
 

@@ -3,9 +3,10 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from prefect_agentcore.permissions._reach import Reach, located
+from prefect_agentcore.permissions._sweeps import formatter_sweeps, git_sweeps
 from prefect_agentcore.permissions._wrappers import SHELLS
 
 
@@ -40,6 +41,8 @@ _SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[]*/)"
 _PLAIN_SED = re.compile(
     rf"(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?(?:[pdq]|s([/|#])(?:(?:\\.|(?!\1)[^\\\n])*\1){{2}}[gpiI\d]*)"
 )
+_VOLUME = re.compile(r"(?:--[\w-]+=|-[A-Za-z]+=?)?([./~][^:]*):/[^:]*(?::(.*))?")
+_MOUNT_SOURCE = re.compile(r'(?:^|[,=])"?(?:source|src)=([^,"]+)', re.IGNORECASE)
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 
 
@@ -62,6 +65,8 @@ def record_effects(argv: Sequence[str], folders: Collection[str], reach: Reach) 
     """Add to `reach` the files that a command, which is no wrapper, would touch."""
     program, arguments = os.path.basename(argv[0]), argv[1:]
     folders = [*folders, *located(_other_folders(arguments), folders)]
+    if module := _python_module(program, arguments):
+        reach.argvs.append(module)
     if "/" in argv[0]:
         reach.reads += located(argv[:1], folders)
         reach.executed += located(argv[:1], folders)
@@ -86,6 +91,7 @@ def record_effects(argv: Sequence[str], folders: Collection[str], reach: Reach) 
         reach.executed += paths
     if _reads_trees(program, arguments):
         reach.read_trees += paths
+        _record_mounts(program, arguments, folders, reach)
     if program == "git" and any(re.search(r"^:|[*?\[]", w) and " " not in w for w in _pathspecs(arguments)):
         reach.read_trees += folders
     _record_writes(program, arguments, paths, folders, reach)
@@ -101,8 +107,36 @@ def _record_writes(
         reach.writes += located(arguments[-1:], folders)
         reach.write_trees += paths
         reach.may_write += paths
+    elif program == "git":
+        reach.may_write += paths
+        reach.sweeps += git_sweeps(_git_subcommand(arguments), folders)
     elif program not in _READERS:
         reach.may_write += paths
+        tool, *rest = _python_module(program, arguments) or [program, *arguments]
+        reach.sweeps += formatter_sweeps(tool, rest, folders)
+
+
+def _record_mounts(program: str, arguments: Sequence[str], folders: Collection[str], reach: Reach) -> None:
+    if program in _READERS or program in ("git", "sed", "tr") or program.endswith("awk"):
+        return  # Their patterns can look like mounts.
+    for source, read_only in (mount for word in arguments for mount in _mounts(word)):
+        paths = located([source], folders)
+        reach.reads += paths
+        reach.read_trees += paths
+        if not read_only:
+            reach.may_write += paths
+            reach.write_trees += paths
+
+
+def _mounts(word: str) -> Iterator[tuple[str, bool]]:
+    """The host's side of `./a:/b:ro` or `type=bind,src=a,dst=/b`, and whether it is read-only."""
+    fields = word.split(",")
+    for text in dict.fromkeys([word, *fields]):
+        if volume := _VOLUME.fullmatch(text):
+            yield volume[1], "ro" in (volume[2] or "").split(",")
+    if len(fields) > 1:
+        read_only = any(re.fullmatch("(ro|readonly)(=(true|1))?", field) for field in fields)
+        yield from ((source, read_only) for source in _MOUNT_SOURCE.findall(word))
 
 
 def _paths_in(word: str) -> list[str]:

@@ -10,6 +10,21 @@ from prefect_agentcore.permissions._paths import home_expanded
 _PATH_LIKE = re.compile(r"[\w.~/+-]+")
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """A folder in which a program chooses what to change.
+
+    Attributes:
+        folder: Where it starts.
+        skipped: The names of folders beneath it that the program leaves alone.
+        suffixes: How the names of the files that it changes end.
+    """
+
+    folder: str
+    skipped: frozenset[str]
+    suffixes: tuple[str, ...] = ("",)
+
+
 @dataclass
 class Reach:
     """Paths here are absolute, but not normalised: `link/..` is not `.`.
@@ -25,6 +40,7 @@ class Reach:
         may_write: Operands of programs that we know nothing about.
         read_trees: Folders whose whole contents may be read.
         write_trees: Folders whose whole contents may be changed.
+        sweeps: Folders in which some of the files may be changed.
         executed: Files that are run as programs or scripts.
         hosts: Hosts that are fetched from.
         doubts: Why we cannot tell what runs. No allow rule matches such a call.
@@ -41,6 +57,7 @@ class Reach:
     may_write: list[str] = field(default_factory=list)
     read_trees: list[str] = field(default_factory=list)
     write_trees: list[str] = field(default_factory=list)
+    sweeps: list[Sweep] = field(default_factory=list)
     executed: list[str] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -16,7 +16,7 @@ from prefect_agentcore.permissions._patterns import (
     parse_rule,
     path_patterns,
 )
-from prefect_agentcore.permissions._reach import Reach
+from prefect_agentcore.permissions._reach import Reach, Sweep
 from prefect_agentcore.permissions._read_deny import ReadDeny, row_patterns
 from prefect_agentcore.permissions._rewordings import CommandShape
 from prefect_agentcore.permissions._tools import Kind, ToolSpec
@@ -46,7 +46,7 @@ class _List:
             self.whole_tool = self.whole_tool or rule.text
         elif named and rule.pattern and rule.kind == "shell":
             self.commands.append((rule.text, command_matcher(rule.pattern, home)))
-            if forbids and (shape := CommandShape.of(rule.pattern)):
+            if forbids and (shape := CommandShape.of(rule.pattern, home)):
                 self.shapes.setdefault(shape.program, []).append((rule.text, shape))
         elif named and rule.pattern and rule.kind == "fetch":
             self.hosts.append((rule.text, host_matcher(rule.pattern)))
@@ -155,21 +155,32 @@ class Rulebook:
                         return f"it may be another spelling of `{rule}`"
         if any(_ANOTHER_PROCESS.match(name) for path in reach.reads for name in names(path)):
             return "a path leads through /proc"
-        for rules, paths, trees in (
-            (self._unreadable, reach.may_read, reach.read_trees),
-            (self._unwritable, reach.may_write, reach.write_trees),
+        for rules, paths, trees, sweeps in (
+            (self._unreadable, reach.may_read, reach.read_trees, []),
+            (self._unwritable, reach.may_write, reach.write_trees, reach.sweeps),
         ):
             if not rules:
                 continue
             hit = _path_hit(rules, (name for path in paths for name in names(path)))
-            for folder in dict.fromkeys(trees):
+            walks = [(folder, beneath(folder)) for folder in dict.fromkeys(trees)]
+            walks += [(sweep.folder, _swept(sweep, rules)) for sweep in dict.fromkeys(sweeps)]
+            for folder, contents in walks:
                 try:
-                    hit = hit or _path_hit(rules, beneath(folder))
+                    hit = hit or _path_hit(rules, contents)
                 except TooManyEntries:
                     return f"{names(folder)[0]} holds too many files to check"
             if hit:
                 return f"it may reach {hit[1]}, which `{hit[0]}` protects"
         return None
+
+
+def _swept(sweep: Sweep, rules: _Paths) -> Iterator[str]:
+    """What a sweep may change. Only where a rule could match is looked at, so a large checkout passes."""
+
+    def matters(path: str) -> bool:
+        return os.path.basename(path) not in sweep.skipped and any(p.may_cover_within(path) for _, p in rules)
+
+    return (path for path in beneath(sweep.folder, matters) if path.endswith(sweep.suffixes))
 
 
 def _text_hit(rules: _Texts, texts: Iterable[str]) -> tuple[str, str] | None:

@@ -202,6 +202,40 @@ def test_a_command_that_only_shares_words_with_a_forbidden_one_is_allowed(comman
 
 
 @pytest.mark.parametrize(
+    ("rule", "same", "different"),
+    [
+        ("rm -r *", "rm --recursive x", "rm --force x"),
+        ("rm -r *", "rm -R x", "rm -f x"),
+        ("rm -r *", "rm x --rec", "rm -- x"),
+        ("rm --recursive *", "rm -vr x", "rm -v x"),
+        ("rm -rf *", "rm --force -R x", "rm --recursive x"),
+        ("rm -rf /", "rm --recursive --force /", "rm --recursive --force /tmp/x"),
+        ("rm -rf ~", "rm -fr ~", "rm -r ~"),
+        ("chmod -R *", "chmod --recursive 777 x", "chmod --reference=y x"),
+        ("sed -i *", "sed -i.bak s/a/b/ x", "sed -n p x"),
+        ("git push -f *", "git push origin --force", "git push --follow-tags"),
+        ("git push --force *", "git push -uf origin", "git push --force-with-lease"),
+        ("git push --force *", "git push origin +main", "git push origin main"),
+        ("git push --delete *", "git push origin :old", "git push origin a:b"),
+        ("git reset --hard *", "git reset --har", "git reset --help"),
+        ("git commit --no-verify *", "git commit -nm x", "git commit -m'no more'"),
+        ("git commit --allow-empty *", "git commit --allow-e", "git commit --all"),
+        ("git branch -D *", "git branch --delete -f x", "git branch -d x"),
+        ("docker run --volume *", "docker run -v a:/a img", "docker run -p 80:80 img"),
+        ("curl --insecure *", "curl -sk localhost", "curl -i localhost"),
+        ("pip install -U *", "python -m pip install --upgrade x", "python -m pip install --user x"),
+        ("unheard-of drop -f *", "unheard-of drop --force x", "unheard-of drop --file x"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The allow rule")
+def test_a_forbidden_option_is_known_by_its_other_names(rule, same, different):
+    policy = PermissionPolicy(deny=[f"Bash({rule})"], allow=["Bash(*)"])
+    verdict = policy.check(bash(same))
+    assert (verdict.decision, f"another spelling of `Bash({rule})`" in verdict.reason) == ("ask", True)
+    assert policy.check(bash(different)).decision == "allow"
+
+
+@pytest.mark.parametrize(
     ("rule", "call"),
     [
         ("bash(rm *)", bash("rm a")),
