@@ -43,8 +43,8 @@ def decode(kind: type[Document], body: bytes, key: str) -> Document:
 
 
 def digest(*parts: object) -> str:
-    """A short name for JSON values and dataclasses, the same in every process."""
-    return digest_text(json.dumps(parts, default=_fields))
+    """A short name for JSON values and dataclasses. Stored keys use it, so it must never change."""
+    return digest_text(json.dumps(parts, default=_fields_by_name))
 
 
 def digest_text(text: str) -> str:
@@ -56,6 +56,11 @@ def _fields(value: Any) -> dict[str, Any]:
         return dict(value)
     kind: type = type(value)
     return {name: held for name, default in _defaults(kind) if (held := getattr(value, name)) != default}
+
+
+def _fields_by_name(value: Any) -> dict[str, Any]:
+    """The order in which a class declares its fields is no part of the format."""
+    return dict(value) if isinstance(value, Mapping) else dict(sorted(_fields(value).items()))
 
 
 @cache

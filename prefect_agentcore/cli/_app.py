@@ -12,7 +12,7 @@ from prefect_agentcore.errors import AgentcoreError, RunStopped, RunWaiting
 
 # Each is imported only when it is called: most commands never need Prefect.
 _COMMANDS = {
-    "runs": ("_inspect:runs", "List runs, newest first."),
+    "runs": ("_inspect:runs", "List runs, the most recently active first."),
     "show": ("_inspect:show", "Show a run and its steps."),
     "told": ("_inspect:told", "Show what a step was told of earlier steps."),
     "state": ("_trace:state", "Show the state of a run or a log."),
@@ -22,7 +22,7 @@ _COMMANDS = {
     "resume": ("_execute:resume", "Continue an unfinished run."),
     "answer": ("_execute:answer", "Answer a run's question, and continue it."),
     "rerun": ("_execute:rerun", "Make a new run that repeats a step and what follows it."),
-    "prune": ("_prune:prune", "Delete old runs."),
+    "prune": ("_prune:prune", "Delete one run, or the old ones."),
     "artifacts": ("_artifacts:app", "List, get, put and remove artifacts."),
     "permissions": ("_permissions:app", "Print, try and evaluate a permission policy."),
 }

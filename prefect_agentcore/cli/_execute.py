@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -22,6 +23,7 @@ from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import AgentcoreError, RunRefusedError, RunStopped, RunWaiting, StepFailedError
 from prefect_agentcore.pipelines._forms import store_submitted
+from prefect_agentcore.pipelines._plans import Planned
 from prefect_agentcore.pipelines._resuming import plan_rerun
 from prefect_agentcore.runs import Run, RunStatus
 from prefect_agentcore.runs._answers import match_answers
@@ -131,14 +133,17 @@ def rerun(
     if not dry_run:
         _report(lambda: pipelines.rerun(flow, source.id, force=force, **options), json=json)
         return
-    reasons = plan_rerun(flow, source.id, **options)
+    _print_plan(plan_rerun(flow, source.id, **options), force=force, json=json)
+
+
+def _print_plan(plan: Sequence[Planned], *, force: bool, json: bool) -> None:
     if json:
-        print_json([{"step": step, "runs": why is not None, "reason": why} for step, why in reasons.items()])
+        print_json([{**asdict(row), "runs": row.reason is not None} for row in plan])
     else:
-        print_table(
-            ["STEP", "WOULD", "WHY"],
-            ((s, "run" if why else "reuse", why or "") for s, why in reasons.items()),
-        )
+        rows = ((row.step, "run" if row.reason else "be restored", row.reason or "") for row in plan)
+        print_table(["STEP", "WOULD", "WHY"], rows)
+    if not force and (guarded := [repr(row.step) for row in plan if row.needs_force]):
+        note(f"The rerun needs --force, as it repeats work that is not idempotent: {', '.join(guarded)}.")
 
 
 def _open(run: str, store: str | None) -> tuple[Run, Store]:
@@ -167,7 +172,7 @@ def _report(execute: Callable[[], Run], *, json: bool) -> None:
         with redirect_stdout(sys.stderr):  # What steps print is no part of our result.
             run = execute()
     except (RunWaiting, RunStopped) as unfinished:
-        print_run(unfinished.run, json=json)
+        print_run(unfinished.run, json=json, list_questions=not isinstance(unfinished, RunWaiting))
         raise
     except AgentcoreError:
         raise
@@ -190,6 +195,8 @@ def _deployment_continues(run: Run, folder: Folder) -> bool:
         with get_client(sync_client=True) as client:
             # The record says waiting a moment before Prefect says Suspended, and has the form later still.
             while (state := client.read_flow_run(flow_run_id).state) and not state.is_final():
+                if state.is_cancelling():
+                    break
                 if state.is_paused():
                     if client.resume_flow_run(flow_run_id, run_input={}).status == SetStateStatus.ACCEPT:
                         return True
@@ -201,9 +208,15 @@ def _deployment_continues(run: Run, folder: Folder) -> bool:
                         "Resume or retry it there, or run it here with `resume`."
                     )
                 time.sleep(0.5)
-            return False
     except (ObjectNotFound, HTTPError) as error:
         raise RunRefusedError(
             f"Flow run {claim.flow_run_name!r} cannot be reached in Prefect ({type(error).__name__}). "
             "Set PREFECT_API_URL to its server and resume it there, or run it here with `resume`."
         ) from error
+    # Our own Waiting is of the type Cancelled too.
+    if state and (state.is_cancelling() or state.name == "Cancelled"):
+        raise RunRefusedError(
+            f"Flow run {claim.flow_run_name!r} was cancelled, so nothing was run. "
+            "Retry it in Prefect, or run it here with `resume`. `prune RUN` deletes it."
+        )
+    return False

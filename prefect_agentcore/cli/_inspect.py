@@ -1,6 +1,8 @@
 """The commands that read runs."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import islice
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
@@ -10,44 +12,55 @@ from prefect_agentcore._text import one_line
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
 from prefect_agentcore.errors import RecordError
-from prefect_agentcore.runs import Run
+from prefect_agentcore.runs import Run, RunStatus
 from prefect_agentcore.runs._answers import describe_questions
 from prefect_agentcore.runs._catalog import run_ids
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._run import Overview
 from prefect_agentcore.runs._usage import bill_rows
+from prefect_agentcore.storage import Bucket
 
 _QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")
 
 
 def runs(
     *,
+    pipeline: str | None = None,
+    status: RunStatus | None = None,
     limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 20,
     json: JsonFlag = False,
     store: StoreOption = None,
 ) -> None:
-    """List runs, newest first.
+    """List runs, the most recently active first.
 
     Args:
+        pipeline: Only the runs of the flow with this name.
+        status: Only the runs that stand so.
         limit: The most runs to list.
     """
-    bucket = resolve_bucket(store)
-    ids = run_ids(bucket)
-    rows = []
-    for run_id in ids[:limit]:
-        try:
-            rows.append(summary(Overview.load(Folder(bucket, run_id))))
-        except RecordError as error:
-            note(str(error))
+    matching = (
+        summary(overview)
+        for overview in _overviews(resolve_bucket(store))
+        if pipeline in (None, overview.manifest.pipeline) and status in (None, overview.status)
+    )
+    rows = list(islice(matching, limit))
     if json:
         print_json(rows)
     elif rows:
         columns = ("id", "name", "pipeline", "status", "created")
         print_table([name.upper() for name in columns], ([row[name] for name in columns] for row in rows))
-    if not ids:
-        note("This store holds no runs. --store names another.")
-    elif len(ids) > limit:
-        note(f"And {len(ids) - limit} older. --limit lists more.")
+    if not rows:
+        note(f"This store holds no {'such ' if pipeline or status else ''}runs. --store names another.")
+    elif next(matching, None):
+        note("There are older ones. --limit lists more.")
+
+
+def _overviews(bucket: Bucket) -> Iterator[Overview]:
+    for run_id in run_ids(bucket):
+        try:
+            yield Overview.load(Folder(bucket, run_id))
+        except RecordError as error:
+            note(str(error))
 
 
 def show(run: RunArgument, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
@@ -74,7 +87,7 @@ def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: Store
         note(f"Step {step!r} was told nothing.")
 
 
-def print_run(run: Run, *, json: bool) -> None:
+def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
     if json:
         steps = [{"label": label, **asdict(step)} for label, step in run.steps.items()]
         print_json(
@@ -101,7 +114,7 @@ def print_run(run: Run, *, json: bool) -> None:
     if run.bill.steps:
         print_text("")
         print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill))
-    if run.questions:
+    if run.questions and list_questions:
         print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
 
 

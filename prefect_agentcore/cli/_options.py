@@ -9,4 +9,6 @@ StoreOption = Annotated[
     str | None,
     Parameter(name="--store", help="A folder, `s3://…`, `gs://…` or the slug of a store block."),
 ]
-RunArgument = Annotated[str, Parameter(help="A run's id, the start of it, its Prefect name, or `last`.")]
+RunArgument = Annotated[
+    str, Parameter(help="A run's id, the start of it, its Prefect name, `last` or `last:PIPELINE`.")
+]

@@ -128,6 +128,10 @@ def _load(policy: str | None, model: str | None = None) -> PolicySettings:
             from prefect_agentcore._locations import load_block
 
             settings = load_block(policy)
+        elif not (Path(policy).suffix or Path(policy).exists()):
+            raise InvalidInputError(
+                f"There is no file {policy!r}. Name a saved block as permission-policy/NAME."
+            )
         else:
             settings = PolicySettings.from_file(policy)
     for message in dict.fromkeys(str(warning.message) for warning in caught):

@@ -4,7 +4,7 @@ import re
 import time
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter, validators
 
 from prefect_agentcore._locations import Store, box_of, loaded, resolve_bucket
 from prefect_agentcore.cli._inspect import summary
@@ -12,8 +12,9 @@ from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.runs._pruning import OldRun, delete_offers, delete_run, old_runs
+from prefect_agentcore.runs._pruning import OldRun, delete_offers, delete_run, named_run, old_runs
 
+_WHICH = Group("Which runs", validator=validators.LimitedChoice(1, 1))
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -24,25 +25,33 @@ def _seconds(age: str) -> float:
 
 
 def prune(
+    run: Annotated[str | None, Parameter(group=_WHICH)] = None,
+    /,
     *,
-    older_than: Annotated[str, Parameter(validator=lambda _, age: _seconds(age))],
+    older_than: Annotated[
+        str | None, Parameter(group=_WHICH, validator=lambda _, age: age is None or _seconds(age))
+    ] = None,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     json: JsonFlag = False,
     store: StoreOption = None,
 ) -> None:
-    """Delete old runs, with their ledgers and artifacts. Running and waiting runs are kept.
+    """Delete one run or all the old ones, with their ledgers and artifacts.
 
     Args:
-        older_than: How long a run must have been idle, as in `30d` or `12h`.
+        run: One run, named as for `show`. It may be waiting, but not running.
+        older_than: How long a run must have been idle, as in `30d` or `12h`. Waiting runs are kept.
         dry_run: Only list what would be deleted.
     """
     place = loaded(store)
     bucket = resolve_bucket(place)
-    old = list(old_runs(bucket, time.time() - _seconds(older_than), note))
+    if older_than is None:
+        old = [named_run(bucket, run or "")]
+    else:
+        old = list(old_runs(bucket, time.time() - _seconds(older_than), note))
     if not dry_run:
-        delete_offers(bucket, {run.folder.run_id for run in old})
-        old = [run for run in old if _delete(run, place)]
-    rows = [summary(run.overview) for run in old if run.overview]
+        delete_offers(bucket, {each.folder.run_id for each in old})
+        old = [each for each in old if _delete(each, place)]
+    rows = [summary(each.overview) for each in old if each.overview]
     if json:
         print_json(rows)
     elif rows:

@@ -1,4 +1,5 @@
-"""A fingerprint of a step's code, which notices edits but not comments, layout or the module's name.
+"""A fingerprint of a step's code, which notices edits but not comments, layout, the module's name or
+the version of Python.
 
 It covers the function's source, the top-level definitions of its own file that it uses, directly or
 not, and the immutable values that it closes over. It is taken at import, so it describes what runs.
@@ -18,6 +19,7 @@ from pathlib import PurePath
 from types import CodeType
 
 from prefect_agentcore._documents import digest
+from prefect_agentcore.pipelines._syntax import spelled
 
 _MAX_DEPTH = 8
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -31,7 +33,7 @@ def fingerprint(*things: object) -> str:
 def _describe(thing: object, depth: int) -> object:
     """What identifies a callable or an immutable value. Anything that may change as it runs gives None."""
     if isinstance(thing, str | bytes | int | float | PurePath | enum.Enum):
-        return repr(thing)
+        return ascii(thing)  # What `repr` escapes depends on the version of Unicode.
     if depth > _MAX_DEPTH:
         return None
     deeper = functools.partial(_describe, depth=depth + 1)
@@ -101,7 +103,7 @@ class _Source:
             for function in self._functions[line]:
                 parts += [function.args, *_without_docstring(function)]
                 used |= _free_in_scope(function) | _free_names([function.args])
-            self._digests[line] = digest([*map(ast.unparse, parts)], self._definitions(used))
+            self._digests[line] = digest([*map(spelled, parts)], self._definitions(used))
         return self._digests.get(line)
 
     def _definitions(self, names: set[str]) -> list[str]:
@@ -109,7 +111,7 @@ class _Source:
         texts = set()
         while pending:
             for statement in self._bindings.get(pending.pop(), ()):
-                texts.add(ast.unparse(statement))
+                texts.add(spelled(statement))
                 new = _free_names([statement]) - names
                 names |= new
                 pending += new

@@ -167,6 +167,7 @@ class Execution:
         advice = f"Continue with: {opening.command('resume')}"
         if outcome.failures:
             first = outcome.failures[0]
+            advice += " --force" if first.needs_force else ""
             first.error.add_note(f"Run {run.name!r} failed at step {first.label!r}. {advice}")
             raise first.error
         if run.status == RunStatus.STOPPED:

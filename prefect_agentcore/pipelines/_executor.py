@@ -111,7 +111,7 @@ class Executor:
             )
         blank = replace(blank, reads=blank.reads | guard_state._reads)
         if not (skipped or step.idempotent or self._force) and trail.may_have_acted:
-            return Halt.failed(slot, self._refusal(step, slot, blank), fatal=True)
+            return Halt.failed(slot, self._refusal(step, slot, blank), fatal=True, needs_force=True)
         checkpoint = trail.checkpoint
         if checkpoint and (checkpoint.parents != blank.parents or self._why_stale(step, slot, checkpoint)):
             checkpoint = None

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -88,6 +90,7 @@ class Opening:
             flow_run_id=str(flow_run.id),
             flow_run_name=self.secrets.mask(flow_run.name),
             at=time.time(),
+            release=_release(),
             deployed=flow_run.deployment_id is not None and flow_run.parent_task_run_id is None,
             entrypoint=_entrypoint(flow),
             cwd=os.getcwd(),
@@ -231,3 +234,11 @@ def _entrypoint(flow: Flow[..., Any]) -> str | None:
         names = [function.__name__]
     file = namespace.get("__file__")
     return f"{os.path.abspath(file)}:{(same or names)[0]}" if file and names else None
+
+
+@cache
+def _release() -> str:
+    try:
+        return metadata.version("prefect-agentcore")
+    except metadata.PackageNotFoundError:  # It is on the path, but not installed.
+        return ""

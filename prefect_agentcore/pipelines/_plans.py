@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from prefect_agentcore._secrets import Secrets
@@ -12,13 +13,22 @@ from prefect_agentcore.pipelines._executor import code_of
 from prefect_agentcore.pipelines._snapshots import Commits, Snapshot
 from prefect_agentcore.pipelines._staleness import Staleness, changed_reads
 from prefect_agentcore.pipelines._state import State
-from prefect_agentcore.runs._identity import INPUT, Part, path_of
+from prefect_agentcore.runs._identity import INPUT, Part, StepId, path_of
 from prefect_agentcore.runs._log import standing_records
 from prefect_agentcore.runs._records import StepRecord
 
 
-def plan(carried: Carried, definition: Definition, version: str | None) -> dict[str, str | None]:
-    """For each step of the outermost pipeline, why it would run, or None if it would be reused."""
+@dataclass(frozen=True)
+class Planned:
+    """What a rerun would do with one step of the outermost pipeline."""
+
+    step: str
+    reason: str | None
+    """Why it would run, or None if it would be restored."""
+    needs_force: bool
+
+
+def plan(carried: Carried, definition: Definition, version: str | None) -> list[Planned]:
     stale, finished = _judge_records(carried, definition, version)
     reasons: dict[str, str | None] = {}
     for step in definition.steps:
@@ -30,7 +40,17 @@ def plan(carried: Carried, definition: Definition, version: str | None) -> dict[
             reasons[step.name] = stale.get(step.name) or (
                 None if step.name in finished else "it has not finished"
             )
-    return reasons
+    guarded = {id_[0].name for id_ in needing_force(carried, definition)}
+    return [Planned(name, reason, bool(reason) and name in guarded) for name, reason in reasons.items()]
+
+
+def needing_force(carried: Carried, definition: Definition) -> Iterator[StepId]:
+    """The steps that have had their effect, and have no guard that could spare them a repeat."""
+    steps = definition.task_steps()
+    for id_, trail in carried.trails.items():
+        step = steps.get(path_of(id_))
+        if step and trail.may_have_acted and not (step.idempotent or step.skip_when):
+            yield id_
 
 
 def _judge_records(

@@ -63,6 +63,7 @@ class Failure:
     error: BaseException
     fatal: bool = False
     """The fault is the run's and not the step's, so `optional` does not excuse it."""
+    needs_force: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +88,10 @@ class Halt:
         )
 
     @classmethod
-    def failed(cls, slot: Slot, error: BaseException, *, fatal: bool = False) -> Halt:
-        return cls(failures=(Failure(slot.order, slot.label, error, fatal),))
+    def failed(
+        cls, slot: Slot, error: BaseException, *, fatal: bool = False, needs_force: bool = False
+    ) -> Halt:
+        return cls(failures=(Failure(slot.order, slot.label, error, fatal, needs_force),))
 
 
 Outcome = Point | Halt

@@ -18,11 +18,11 @@ from prefect_agentcore.pipelines._carrying import Carried
 from prefect_agentcore.pipelines._definition import definition_of, explicit_version
 from prefect_agentcore.pipelines._opening import Request, check_same_pipeline, requested
 from prefect_agentcore.pipelines._parameters import restored_parameters
-from prefect_agentcore.pipelines._plans import plan
+from prefect_agentcore.pipelines._plans import Planned, needing_force, plan
 from prefect_agentcore.runs import Run, RunStatus
 from prefect_agentcore.runs._answers import match_answers
 from prefect_agentcore.runs._catalog import find_run
-from prefect_agentcore.runs._identity import label_of, path_of
+from prefect_agentcore.runs._identity import label_of
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._lease import refuse_if_alive
 from prefect_agentcore.runs._run import Overview
@@ -43,7 +43,8 @@ def resume(
 
     Args:
         flow: The run's pipeline.
-        run_id: Its id, the start of it, the name of one of its flow runs, or `last`.
+        run_id: Its id, the start of it, the name of one of its flow runs, or `last` for this
+            pipeline's latest.
         answers: By question id, or by `step:id` where several steps ask under one id.
         force: Run non-idempotent steps again, although they may have had their effect.
         parameters: Those that the record does not hold, such as secrets, or that should change.
@@ -91,11 +92,8 @@ def rerun(
     """
     source = _Source.find(flow, run_id, store, same_version=False)
     carried = source.carried(flow, from_step, state)
-    steps = definition_of(flow).task_steps()
-    for id_, trail in carried.trails.items():
-        step = steps.get(path_of(id_))
-        repeated = trail.may_have_acted and not (trail.current and trail.current.complete)
-        if repeated and step and not (force or step.idempotent or step.skip_when):
+    for id_ in () if force else needing_force(carried, definition_of(flow)):
+        if not ((current := carried.trails[id_].current) and current.complete):
             raise RunRefusedError(
                 f"Step {label_of(id_)!r} is not idempotent, and has run. Pass --force to repeat it."
             )
@@ -111,7 +109,7 @@ def plan_rerun(
     state: Mapping[str, Any],
     parameters: Mapping[str, Any],
     store: Store,
-) -> dict[str, str | None]:
+) -> list[Planned]:
     if parameters:
         raise InvalidInputError("A dry run cannot tell what new parameters would change. Use --set instead.")
     carried = _Source.find(flow, run_id, store, same_version=False).carried(flow, from_step, state)
@@ -127,7 +125,8 @@ class _Source:
     @classmethod
     def find(cls, flow: Flow[..., Any], run_id: str | UUID, store: Store, *, same_version: bool) -> _Source:
         store = loaded(store or definition_of(flow).store)
-        folder = find_run(resolve_bucket(store), str(run_id))
+        name = str(run_id).strip()
+        folder = find_run(resolve_bucket(store), f"last:{flow.name}" if name == "last" else name)
         overview = Overview.load(folder)
         check_same_pipeline(overview.manifest, flow, same_version=same_version)
         return cls(store, folder, overview)

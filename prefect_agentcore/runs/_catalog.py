@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from prefect_agentcore._documents import ROOT, digest
 from prefect_agentcore.errors import RunNotFoundError
@@ -46,13 +48,18 @@ def run_ids(bucket: Bucket) -> list[str]:
 
 
 def find_run(bucket: Bucket, name: str) -> Folder:
-    """The run that goes by an id, the start of one, the name or id of one of its flow runs, or `last`."""
+    """The run that goes by an id, the start of one, the name or id of one of its flow runs, or `last`.
+
+    `last:PIPELINE` is the last run of one pipeline.
+    """
     name = name.strip()
     if _FULL_ID.fullmatch(name) and Folder(bucket, name).manifest():
         return Folder(bucket, name)
     known = markers(bucket)
     if name == "last":
         matches = known[:1]
+    elif name.startswith("last:"):
+        matches = list(islice(_of_pipeline(bucket, known, name.removeprefix("last:").strip()), 1))
     else:
         name_digest = digest(name)
         matches = [marker for marker in known if marker.name_digest == name_digest] or [
@@ -63,7 +70,15 @@ def find_run(bucket: Bucket, name: str) -> Folder:
     ids = list(dict.fromkeys(marker.run_id for marker in matches))
     if not ids:
         found = f"No run goes by {name!r} in this store" if known else "This store holds no runs"
-        raise RunNotFoundError(f"{found}. `prefect-agentcore runs` lists them; --store names another store.")
+        raise RunNotFoundError(
+            f"{found}. `prefect-agentcore runs` lists the runs of pipelines; --store names another store."
+        )
     if len(ids) > 1:
         raise RunNotFoundError(f"{name!r} fits {len(ids)} runs, such as {ids[0]} and {ids[1]}. Give the id.")
     return Folder(bucket, ids[0])
+
+
+def _of_pipeline(bucket: Bucket, known: Iterable[Marker], pipeline: str) -> Iterator[Marker]:
+    for marker in known:
+        if (manifest := Folder(bucket, marker.run_id).manifest()) and manifest.pipeline == pipeline:
+            yield marker

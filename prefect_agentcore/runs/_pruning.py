@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from prefect_agentcore._documents import decode
 from prefect_agentcore.artifacts import ArtifactBox
-from prefect_agentcore.errors import RecordError
+from prefect_agentcore.errors import RecordError, RunRefusedError
 from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.runs._catalog import Marker, markers
+from prefect_agentcore.runs._catalog import Marker, find_run, markers
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._offers import OFFERS, Offer
 from prefect_agentcore.runs._records import RunStatus
@@ -43,6 +43,15 @@ def old_runs(bucket: Bucket, before: float, warn: Callable[[str], None]) -> Iter
         busy = overview and overview.status in (RunStatus.RUNNING, RunStatus.WAITING)
         if not busy and not (ending and ending.at >= before):
             yield OldRun(folder, tuple(marks), overview)
+
+
+def named_run(bucket: Bucket, name: str) -> OldRun:
+    """A run that a person gives up, whatever its age. It may be waiting, but not running."""
+    folder = find_run(bucket, name)
+    overview = Overview.load(folder)
+    if overview.status == RunStatus.RUNNING:
+        raise RunRefusedError(f"Run {overview.manifest.name!r} is still running. Cancel it first.")
+    return OldRun(folder, tuple(each for each in markers(bucket) if each.run_id == folder.run_id), overview)
 
 
 def delete_run(run: OldRun, box: ArtifactBox | None, ledger: Ledger | None) -> None:

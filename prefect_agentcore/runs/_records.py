@@ -70,6 +70,8 @@ class Claim:
     flow_run_id: str
     flow_run_name: str
     at: float
+    release: str = ""
+    """The version of this package that took the turn."""
     deployed: bool = False
     entrypoint: str | None = None
     cwd: str

@@ -3,9 +3,9 @@ import runpy
 
 import pytest
 
-from prefect_agentcore import RunWaiting, open_run
+from prefect_agentcore import RunWaiting, open_run, resume, step
 from prefect_agentcore.cli import main
-from tests.support.pipelines import python, write_script
+from tests.support.pipelines import flow_of, python, write_script
 
 SCRIPT = """
     from pathlib import Path
@@ -74,6 +74,7 @@ def test_an_expected_error_is_one_message_and_an_exit_code(build, cli):
     assert cli("told", "last", "apy")[2].endswith("has no step 'apy'. Try: api.\n")
     assert cli("show")[0] == cli("prune", "--older-than", "soon")[0] == cli("runs", "--limit", "0")[0] == 2
     assert "no such block" in cli("runs", "--store", "s3-artifact-store/nope")[2]
+    assert "permission-policy/NAME" in cli("permissions", "prompt", "--policy", "coding")[2]
     assert "done already" in cli("resume", "last")[2]
 
 
@@ -105,6 +106,65 @@ def test_answer_continues_the_run_and_exits_3_while_it_waits(build, cli, tmp_pat
     assert (code, [question["id"] for question in json.loads(output)["questions"]]) == (3, ["title"])
     assert cli("answer", "last", "title", "-5% in Q3")[0] == 0
     assert (open_run("last").state["ok"], open_run("last").state["title"]) == (True, "-5% in Q3")
+
+
+def test_a_waiting_run_lists_its_question_once(build, cli, tmp_path):
+    (tmp_path / "careful").touch()
+    with pytest.raises(RunWaiting):
+        build()
+    code, output, errors = cli("resume", "last")
+    assert (code, (output + errors).count("publish: Publish? (yes, no)")) == (3, 1)
+
+
+def test_runs_are_chosen_by_pipeline_and_status(build, cli, tmp_path):
+    done = build()
+    (tmp_path / "broken").touch()
+    with pytest.raises(ValueError, match="it broke"):
+        build()
+    failed, other = open_run("last"), build.with_options(name="other")
+    (tmp_path / "broken").unlink()
+    newest = other()
+
+    def listed(*arguments):
+        return [row["id"] for row in json.loads(cli("runs", "--json", *arguments)[1])]
+
+    assert listed("--pipeline", "build") == [failed.id, done.id]
+    assert listed("--status", "done") == [newest.id, done.id]
+    assert listed("--pipeline", "build", "--status", "done", "--limit", "1") == [done.id]
+    assert (open_run("last").id, open_run("last:build").id) == (newest.id, failed.id)
+    assert "No run goes by 'last:nope'" in cli("show", "last:nope")[2]
+    assert resume(build, "last").id == failed.id
+
+
+def test_a_waiting_run_is_pruned_only_by_name(build, cli, tmp_path, default_store):
+    kept = build()
+    (tmp_path / "careful").touch()
+    with pytest.raises(RunWaiting) as waiting:
+        build()
+    run = waiting.value.run
+    assert run.id not in cli("prune", "--older-than", "0s", "--dry-run")[1]
+    assert cli("prune")[0] == cli("prune", run.id, "--older-than", "1d")[0] == 2
+    assert run.id in cli("prune", run.name, "--dry-run")[1]
+    assert cli("prune", run.name)[0] == 0
+    assert [path for path in default_store.rglob("*") if path.is_file() and run.id in str(path)] == []
+    assert open_run("last").state == kept.state
+
+
+def test_a_running_run_is_not_pruned(prefect_server, cli):
+    run = flow_of(step(lambda ctx: {"said": cli("prune", ctx.run_id)[2]}, name="prunes"))()
+    assert "is still running" in open_run(run.id).state["said"]
+
+
+def test_a_dry_run_says_when_the_rerun_needs_force(prefect_server, cli, tmp_path):
+    script = SCRIPT.replace(
+        "@step(after=plan)\n    def docs", "@step(after=plan, idempotent=False)\n    def docs"
+    )
+    runpy.run_path(str(write_script(tmp_path / "build.py", script)))["build"]()
+    assert "needs --force" in cli("rerun", "last", "--from", "plan", "--dry-run")[2]
+    assert "--force" not in cli("rerun", "last", "--from", "api", "--dry-run")[2]
+    rows = json.loads(cli("rerun", "last", "--from", "plan", "--dry-run", "--json")[1])
+    assert [row["step"] for row in rows if row["needs_force"]] == ["docs"]
+    assert cli("rerun", "last", "--from", "plan")[0] == 1
 
 
 def test_a_dry_run_lists_what_a_rerun_then_runs(build, cli, tmp_path):

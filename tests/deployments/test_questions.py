@@ -1,7 +1,7 @@
 import pytest
 
 from prefect_agentcore import open_run
-from tests.support.deployments import PATIENCE, form, frozen, reaches, start, submit
+from tests.support.deployments import PATIENCE, form, frozen, prefect, reaches, start, submit
 from tests.support.pipelines import command, eventually, flow_run
 
 pytestmark = pytest.mark.slow
@@ -49,3 +49,12 @@ def test_resuming_a_suspended_run_by_hand_takes_it_from_its_deployment(home):
     assert resumed.returncode == 3, resumed.stderr
     state = flow_run(run_id).state
     assert (state.name, state.message.startswith("Continued by flow run")) == ("Cancelled", True)
+
+
+def test_an_answer_does_not_run_a_cancelled_run(home):
+    run_id = start("rollout/shared")
+    form(run_id)
+    prefect("flow-run", "cancel", run_id)
+    refused = command("answer", run_id, "headline", "Hello", "--store", home.store)
+    assert (refused.returncode, "was cancelled, so nothing was run" in refused.stderr) == (1, True)
+    assert open_run(run_id, home.store).steps["announce"].status == "waiting"

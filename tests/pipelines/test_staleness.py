@@ -75,8 +75,9 @@ def test_the_runs_own_edits_are_not_staleness(base, edit_afterwards, status):
 def test_a_stale_non_idempotent_step_keeps_its_result_until_it_is_forced(base):
     finish = interrupted(step(read_base, watch="*.py", idempotent=False))
     base.write_text("two")
-    with pytest.raises(RunRefusedError, match="has run. It was stale: base.py changed"):
+    with pytest.raises(RunRefusedError, match="has run. It was stale: base.py changed") as refused:
         finish()
+    assert refused.value.__notes__[0].endswith(" --force")
     base.write_text("one")
     assert finish().steps["read_base"].status == "restored"
 

@@ -10,7 +10,9 @@ from prefect.client.schemas.actions import BlockDocumentCreate
 
 import prefect_agentcore
 from prefect_agentcore import open_run, rerun, resume
+from prefect_agentcore.cli import main
 from tests.promises.format1.pipeline import released
+from tests.promises.shapes import json_fields, stored_defaults
 from tests.support.pipelines import statuses
 
 STORED = json.loads(Path(__file__).with_name("format1").joinpath("stored.json").read_text())
@@ -39,7 +41,7 @@ def test_a_finished_run_opens_with_its_state_log_views_bill_and_artifacts():
 def test_an_interrupted_run_resumes_from_its_records_ledger_and_checkpoint(prefect_server):
     run = resume(released, "interrupted")
     assert [label for label, status in statuses(run).items() if status != "restored"] == ["ship"]
-    assert (run.state["packed"], run.state["drafts"]) == (True, DRAFTS)
+    assert (run.state["packed"], run.state["said"], run.state["drafts"]) == (True, "Ready.", DRAFTS)
     assert all(part in run.state["told"] for part in ("`Order`", "auth=none (reported)", "Plain classes."))
 
 
@@ -58,6 +60,17 @@ def test_a_stored_run_can_be_rerun_and_its_steps_reused(prefect_server):
     with pytest.raises(prefect_agentcore.RunWaiting) as waiting:
         released(["a"])
     assert waiting.value.run.steps["write[a]"].status == "restored"
+
+
+def test_a_field_that_documents_leave_out_keeps_its_default():
+    defaults = stored_defaults()
+    assert {field: defaults.get(field, "gone") for field in STORED["defaults"]} == STORED["defaults"]
+
+
+@pytest.mark.parametrize("command", STORED["json"])
+def test_a_commands_json_keeps_its_fields(command, capsys):
+    assert main([*command.split(), "--json"]) == (3 if command.startswith("permissions check") else 0)
+    assert json_fields(json.loads(capsys.readouterr().out)) >= set(STORED["json"][command])
 
 
 @pytest.mark.parametrize("name", STORED["blocks"])

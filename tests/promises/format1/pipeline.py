@@ -2,8 +2,26 @@
 
 from pathlib import Path
 
+from pydantic_ai import Agent
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
 from prefect_agentcore import EntryOptions, Fact, nested, pipeline, step
 from prefect_agentcore.extractors import python_symbols
+from prefect_agentcore.pydantic_ai import StepSupport
+
+
+def reply(messages, info):
+    assert Path("broken").exists(), "A stored model call was not replayed."
+    return ModelResponse([TextPart("Ready.") if len(messages) > 1 else ToolCallPart("weigh", {"box": 1})])
+
+
+def weigh(box: int) -> str:
+    assert Path("broken").exists(), "A stored tool call was not replayed."
+    return f"Box {box!r:>3} weighs {2.5:.1f} kg."
+
+
+agent = Agent(FunctionModel(reply), tools=[weigh], capabilities=[StepSupport()])
 
 
 @step(extract=python_symbols("models.py"), entry=EntryOptions(full_for="*", summary=True), watch="*.txt")
@@ -32,7 +50,7 @@ def finishing():
 
 @step(after=[write, "finishing"], idempotent=False)
 def approve(ctx):
-    return {"approved": ctx.ask("ship", "Ship it?")}
+    return {"approved": ctx.ask("ship", f"Ship {ctx.state['parts']!r:>5}?")}
 
 
 @step(after=approve)
@@ -40,8 +58,10 @@ def ship(ctx):
     if "packed" not in ctx.state:
         ctx.state["packed"] = Path("broken").exists()
         ctx.checkpoint()
+    said = agent.run_sync("Weigh the box.").output if ctx.state["packed"] else None
     assert not Path("broken").exists()
     return {
+        "said": said,
         "told": ctx.results.prompt,
         "drafts": [ctx.artifacts.get(ticket).data for ticket in ctx.state["write"]],
     }

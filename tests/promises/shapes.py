@@ -1,0 +1,39 @@
+"""What stored documents and printed JSON must keep, as plain values to compare with those of a release."""
+
+import dataclasses
+import json
+from typing import get_args, get_type_hints
+
+from prefect_agentcore._documents import encode
+from prefect_agentcore.results._ledger import Posting
+from prefect_agentcore.runs._calls import Call, Request
+from prefect_agentcore.runs._offers import Offer
+from prefect_agentcore.runs._records import Answer, Claim, Ending, Manifest, StepRecord
+
+DOCUMENTS = (Answer, Call, Claim, Ending, Manifest, Offer, Posting, Request, StepRecord)
+
+
+def stored_defaults():
+    """The default of each field, of the documents and all that they hold, as `Class.field`."""
+    defaults, pending, seen = {}, list(DOCUMENTS), set()
+    while pending:
+        kind = pending.pop()
+        pending += get_args(kind)
+        if not dataclasses.is_dataclass(kind) or kind in seen:
+            continue
+        seen.add(kind)
+        pending += get_type_hints(kind).values()
+        for field in dataclasses.fields(kind):
+            default = field.default_factory() if callable(field.default_factory) else field.default
+            if default is not dataclasses.MISSING:
+                defaults[f"{kind.__name__}.{field.name}"] = default
+    return json.loads(encode({"defaults": defaults}))["defaults"]
+
+
+def json_fields(value, path=""):
+    """The path of every field, as in `.steps[].label`."""
+    if isinstance(value, list):
+        return {field for item in value for field in json_fields(item, f"{path}[]")}
+    if isinstance(value, dict):
+        return {path}.union(*(json_fields(item, f"{path}.{name}") for name, item in value.items())) - {""}
+    return {path}
