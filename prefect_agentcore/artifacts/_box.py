@@ -24,7 +24,15 @@ from prefect_agentcore.artifacts._payloads import (
 )
 from prefect_agentcore.artifacts._streams import ArtifactStream, as_chunks, as_declared
 from prefect_agentcore.artifacts._threads import feed_thread, in_thread
-from prefect_agentcore.artifacts._tickets import Eviction, Origin, RefLike, Ticket, mint_ref, ref_of
+from prefect_agentcore.artifacts._tickets import (
+    Eviction,
+    Origin,
+    RefLike,
+    Ticket,
+    is_expired,
+    mint_ref,
+    ref_of,
+)
 from prefect_agentcore.errors import (
     InvalidArtifactError,
     InvalidInputError,
@@ -176,7 +184,7 @@ class ArtifactBox:
 
     def _live_envelope(self, info: ObjectInfo) -> Envelope | None:
         envelope = unseal(info)
-        if envelope and envelope.ticket.expired(self._shelf.clock.now()):
+        if envelope and is_expired(envelope.ticket, self._shelf.clock.now()):
             self._bucket.delete(info.key)
             return None
         return envelope

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from prefect_agentcore.artifacts._envelope import unseal
-from prefect_agentcore.artifacts._tickets import Ticket, ref_of
+from prefect_agentcore.artifacts._tickets import Ticket, is_expired, ref_of
 from prefect_agentcore.storage import Bucket, ObjectInfo
 
 _CURSOR = re.compile(r"v1\.(-?[0-9]{1,20})\.(-?[0-9]{1,20})\.(art_[A-Za-z0-9]{22})")
@@ -69,7 +69,7 @@ def read_page(bucket: Bucket, prefix: str, *, limit: int, cursor: object, now: i
             if ticket is None:
                 continue
             position = _Position(info.stored_at, ticket.created_at, ticket.ref)
-            if ticket.expired(now):
+            if is_expired(ticket, now):
                 bucket.delete(info.key)
             elif not after or position.order() > after.order():
                 found[position] = ticket

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from prefect_agentcore.artifacts._tickets import Eviction, Ticket
+from prefect_agentcore.artifacts._tickets import Eviction, Ticket, is_expired
 from prefect_agentcore.errors import InvalidArtifactError
 
 
@@ -43,7 +43,7 @@ class Retention:
         """What must go for `newcomer` to fit: all that has expired, and then the oldest."""
         live = []
         for ticket in sorted(tickets, key=lambda ticket: (ticket.created_at, ticket.ref)):
-            if ticket.expired(now):
+            if is_expired(ticket, now):
                 yield Eviction(ticket.ref, "ttl", ticket.kind, ticket.bytes)
             else:
                 live.append(ticket)

@@ -52,9 +52,10 @@ class Ticket:
     swept: tuple[Eviction, ...] = field(default=(), compare=False)
     """What was evicted for this artifact. It is not stored: only the ticket that a put returns has it."""
 
-    def expired(self, now: int) -> bool:
-        """Whether the artifact is gone at the time `now`."""
-        return self.expires_at is not None and self.expires_at <= now
+
+def is_expired(ticket: Ticket, now: int) -> bool:
+    """Whether the artifact is gone at the time `now`."""
+    return ticket.expires_at is not None and ticket.expires_at <= now
 
 
 RefLike: TypeAlias = str | Ticket | Mapping[str, Any]

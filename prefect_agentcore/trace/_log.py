@@ -138,6 +138,7 @@ class CommitLog:
         self,
         key: Key,
         before: int | None = None,
+        *,
         max_depth: int = DEFAULT_MAX_DEPTH,
         max_nodes: int = DEFAULT_MAX_NODES,
     ) -> ForwardSlice:
@@ -156,6 +157,7 @@ class CommitLog:
         self,
         key: Key,
         before: int | None = None,
+        *,
         max_depth: int = DEFAULT_MAX_DEPTH,
         max_nodes: int = DEFAULT_MAX_NODES,
         edge_attribution: EdgeBasis = "per-write",
@@ -177,6 +179,7 @@ class CommitLog:
     def causal_chain(
         self,
         runtime_stage_id: str,
+        *,
         max_depth: int = DEFAULT_MAX_DEPTH,
         max_nodes: int = DEFAULT_MAX_NODES,
         edge_attribution: EdgeBasis = "stage",
