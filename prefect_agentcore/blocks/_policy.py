@@ -5,11 +5,28 @@ from pathlib import Path
 from typing import Any
 
 from prefect.blocks.core import Block
+from pydantic import model_validator
 
 from prefect_agentcore._models import model_judge
+from prefect_agentcore.blocks._forms import without_cleared_fields
 from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
 from prefect_agentcore.permissions._gate import Gate
 from prefect_agentcore.permissions._settings import PolicySettings
+
+_JSON_EXAMPLES = {
+    "read_deny": '[".env", "*.pem"]',
+    "deny": '["Bash(git push *)"]',
+    "ask": '["Bash(git commit *)"]',
+    "allow": '["Edit(src/**)"]',
+    "tools": '{"run_script": {"kind": "shell", "arguments": ["script"]}}',
+    "session_context": '["This is a scratch checkout."]',
+}
+_JSON_RULE_EXAMPLES = {
+    "allow": '["$defaults", "Deploying to staging is fine."]',
+    "soft_deny": '["$defaults", "Never email customers."]',
+    "hard_deny": '["$defaults", "Never drop a table."]',
+    "environment": '["$defaults", "git.example.com is ours."]',
+}
 
 
 class PermissionPolicy(PolicySettings, Block):
@@ -27,6 +44,23 @@ class PermissionPolicy(PolicySettings, Block):
 
     _block_type_name = "Permission Policy"
     _block_type_slug = "permission-policy"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_cleared_fields(cls, values: Any) -> Any:
+        return without_cleared_fields(cls, values)
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Shows how to write each list and mapping, since the V1 UI's form takes them only as JSON."""
+        schema = super().model_json_schema(*args, **kwargs)
+        for part, examples in (
+            (schema, _JSON_EXAMPLES),
+            (schema["definitions"]["Rules"], _JSON_RULE_EXAMPLES),
+        ):
+            for name, example in examples.items():
+                part["properties"][name]["description"] += f" As JSON: `{example}`"
+        return schema
 
     def check(
         self,

@@ -1,10 +1,25 @@
 """The results Block."""
 
-from prefect.blocks.core import Block
-from pydantic import Field
+import inspect
+from typing import Any
+from uuid import UUID
 
-from prefect_agentcore.blocks._stores import GCSArtifactStore, LocalArtifactStore, S3ArtifactStore
+from prefect.blocks.core import Block
+from prefect.client.orchestration import PrefectClient
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from prefect_agentcore.blocks._forms import is_blank, without_cleared_fields
+from prefect_agentcore.blocks._store_block import StoreBlock
+from prefect_agentcore.blocks._stores import (
+    ArtifactStore,
+    GCSArtifactStore,
+    LocalArtifactStore,
+    S3ArtifactStore,
+)
 from prefect_agentcore.results._options import MIN_ENTRY_CHARS, Settings
+
+_STORES = (LocalArtifactStore, S3ArtifactStore, GCSArtifactStore)
+_ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
 
 
 class ResultsLedger(Block):
@@ -14,6 +29,8 @@ class ResultsLedger(Block):
     """
 
     _block_type_name = "Results Ledger"
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     store: LocalArtifactStore | S3ArtifactStore | GCSArtifactStore | None = Field(
         default=None,
@@ -44,6 +61,58 @@ class ResultsLedger(Block):
         default=Settings.refresh, description="Read an entry's files again when a later step changes them."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_cleared_fields(cls, values: Any) -> Any:
+        return without_cleared_fields(cls, values)
+
+    @field_validator("store", mode="before")
+    @classmethod
+    def _check_store(cls, store: Any) -> Any:
+        if isinstance(store, StoreBlock) and type(store) not in _STORES:
+            raise ValueError(
+                f"A ledger's store is a local, S3 or GCS store, not {type(store).__name__}. "
+                "Use pipeline(results=my_store), or with settings, "
+                "pipeline(store=my_store, results=ResultsLedger(window=3))."
+            )
+        if isinstance(store, dict) and "bucket" in store and "block_type_slug" not in store:
+            return _remote_store_type(store).model_validate(store)
+        return None if is_blank(store) else store
+
+    def save(
+        self,
+        name: str | None = None,
+        overwrite: bool = False,
+        client: PrefectClient | None = None,
+        _sync: bool | None = None,
+    ) -> Any:
+        """Save the block. A store that has no name yet is saved first, as `results-ledger-NAME`."""
+        dispatch: dict[str, Any] = {"_sync": _sync}
+        if unsaved := self._unsaved_store(name):
+            store, store_name = unsaved
+            if inspect.iscoroutine(saving := store.save(store_name, overwrite, client, **dispatch)):
+                saving.close()
+                return self.asave(name, overwrite, client)
+            self.store = store
+        return super().save(name, overwrite, client, **dispatch)
+
+    async def asave(
+        self, name: str | None = None, overwrite: bool = False, client: PrefectClient | None = None
+    ) -> UUID:
+        """The async form of `save`."""
+        if unsaved := self._unsaved_store(name):
+            store, store_name = unsaved
+            await store.asave(store_name, overwrite, client=client)
+            self.store = store
+        return await super().asave(name, overwrite, client=client)
+
+    def _unsaved_store(self, name: str | None) -> tuple[ArtifactStore, str] | None:
+        """A copy of the store and a name for it. The V1 form drops a store that is not a block of its own."""
+        name = name or self._block_document_name
+        if name and self.store and not self.store._block_document_id:
+            return self.store.model_copy(), f"results-ledger-{name}"
+        return None
+
     def _settings(self) -> Settings:
         return Settings(
             window=self.window,
@@ -52,3 +121,16 @@ class ResultsLedger(Block):
             max_compact_chars=self.max_compact_chars,
             refresh=self.refresh,
         )
+
+
+def _remote_store_type(fields: dict[str, Any]) -> type[S3ArtifactStore | GCSArtifactStore]:
+    """Prefect hands over a saved store's fields without its type, and a bare bucket fits both."""
+    if fields.keys() & _ONLY_S3:
+        return S3ArtifactStore
+    # Python and both UIs store every switch, so with `digest` an S3 store has `shorten_long_scopes` too.
+    if fields.keys() & {"service_account_info", "digest"}:
+        return GCSArtifactStore
+    raise ValueError(
+        "The store's fields do not say whether it is on S3 or GCS. "
+        "Load that store and save it again, which writes all of them."
+    )

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from prefect_agentcore.artifacts import ArtifactBox
 from prefect_agentcore.artifacts._retention import Retention
 from prefect_agentcore.artifacts._shelf import Shelf
+from prefect_agentcore.blocks._forms import without_cleared_fields
 from prefect_agentcore.storage import Bucket
 
 # A scope never starts with a dot, so no result key can name an artifact.
@@ -41,6 +42,11 @@ class StoreBlock(WritableFileSystem, ABC):
     digest: bool = Field(
         default=True, description="Record each new artifact's SHA-256, which every get then verifies."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_cleared_fields(cls, values: Any) -> Any:
+        return without_cleared_fields(cls, values)
 
     @model_validator(mode="after")
     def _refuse_unknown_fields(self) -> Self:

@@ -8,6 +8,7 @@ from prefect.blocks.fields import SecretDict
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from prefect_agentcore._text import read_text
+from prefect_agentcore.blocks._forms import is_blank
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._store_remote import RemoteStoreBlock
 from prefect_agentcore.storage import Bucket
@@ -111,6 +112,11 @@ class GCSArtifactStore(RemoteStoreBlock):
     service_account_info: SecretDict | None = Field(
         default=None, description="The contents of a service account's key file."
     )
+
+    @field_validator("service_account_info", mode="before")
+    @classmethod
+    def _blank_is_no_key(cls, value: Any) -> Any:
+        return None if is_blank(value) else value
 
     def _service(self) -> Service:
         from prefect_agentcore.storage._gcs import GCSService

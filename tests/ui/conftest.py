@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from tests.support.deployments import prefect
+
 OFF_THE_NETWORK = [
     "--disable-gpu",
     "--disable-quic",
@@ -14,11 +16,16 @@ OFF_THE_NETWORK = [
 PATIENCE_MS = 120_000
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("There is no Chromium on PATH.")
     return path
+
+
+@pytest.fixture(scope="session")
+def registered(chromium, prefect_server):
+    prefect("block", "register", "-m", "prefect_agentcore.blocks")
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
-"""What a person sees in the real Prefect UI."""
+"""What a person sees in the real Prefect UI, in its version V2."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
@@ -17,8 +16,9 @@ from prefect_agentcore import (
     step,
 )
 from prefect_agentcore.tasks import slice_backward
-from tests.support.deployments import PATIENCE, form, machine, prefect, reaches, start
+from tests.support.deployments import PATIENCE, form, machine, reaches, start
 from tests.support.pipelines import eventually, task_runs, write_script
+from tests.ui.threads import outside_the_browser
 
 pytestmark = pytest.mark.slow
 
@@ -93,12 +93,6 @@ def run(chromium, prefect_server, tmp_path_factory):
     return run
 
 
-def outside_the_browser(function, *arguments, **options):
-    """Playwright keeps an event loop running in this thread, which would make Prefect's calls async."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(function, *arguments, **options).result()
-
-
 def open_artifact(page, flow_run_id, description):
     page.goto(f"runs/flow-run/{flow_run_id}?tab=Artifacts")
     page.get_by_role("link").filter(has_text=description).click()
@@ -141,11 +135,6 @@ def test_a_trace_tasks_graph_is_drawn(run, page):
     expect(page.get_by_text(re.compile("(syntax|parse) error", re.IGNORECASE))).to_have_count(0)
 
 
-@pytest.fixture(scope="module")
-def registered(chromium, prefect_server):
-    prefect("block", "register", "-m", "prefect_agentcore.blocks")
-
-
 @pytest.mark.parametrize(
     ("block", "label", "field", "value"),
     [
@@ -156,8 +145,10 @@ def registered(chromium, prefect_server):
 )
 def test_a_blocks_form_explains_each_field_and_saves_a_block(registered, page, block, label, field, value):
     page.goto(f"blocks/catalog/{block.get_block_type_slug()}/create")
-    for each in block.model_fields.values():
-        expect(page.get_by_text(each.description, exact=True).first).to_be_visible()
+    for name, each in block.model_fields.items():
+        description = block.model_json_schema()["properties"][name]["description"]
+        assert description.startswith(each.description)
+        expect(page.get_by_text(description, exact=True).first).to_be_visible()
     page.get_by_label("Name", exact=True).fill("from-the-form")
     page.get_by_label(label, exact=True).fill(str(value))
     page.get_by_role("button", name="Save").click()
