@@ -72,6 +72,8 @@ def test_a_value_as_deep_as_the_limit_loads_and_saves(load, tmp_path):
     assert CommitLog.load(tmp_path / "again.json").state_at().state == {"a": nested(255)}
 
 
+# From 3.13 on, Python points at a trailing comma, and before that at what follows it.
+PAST_COMMA = int(sys.version_info < (3, 13))
 MALFORMED = [
     (" \n", "is empty"),
     ('{\n"commitLog": [}', "line 2, column 15"),
@@ -80,8 +82,8 @@ MALFORMED = [
     ('["NaN",\nNaN]', "line 2, column 1: .* no NaN"),
     (f"[\n{'9' * 5000}]", "line 2, column 1: .* digits"),
     ("[" * 1_000_000, "line 1, .* limit of 20,000"),
-    (deep_snapshot('{"a": 1,}'), "line 3001, column 9"),
-    (deep_snapshot("[1,]"), "line 3001, column 4"),
+    (deep_snapshot('{"a": 1,}'), f"line 3001, column {8 + PAST_COMMA}"),
+    (deep_snapshot("[1,]"), f"line 3001, column {3 + PAST_COMMA}"),
     ('{"name": "a package"}', "not a commit log"),
     ("[1, 2]", "No entry is a bundle"),
     ('{"commitLog": {}}', "'commitLog' must be a list"),
