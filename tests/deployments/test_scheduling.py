@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -33,9 +34,9 @@ def test_a_script_that_serves_a_pipeline_runs_it_on_its_schedule(project, new_ho
 
     planned = command("rerun", run.id, "--from", "ship", "--dry-run", "--store", home.store)
     assert f"Loading {project / 'shop.py'}:service" in planned.stderr
-    assert [line.split()[:2] for line in planned.stdout.splitlines()[1:]] == [
-        ["design", "reuse"],
-        ["build", "reuse"],
+    assert [re.split(" {2,}", line.strip())[:2] for line in planned.stdout.splitlines()[1:]] == [
+        ["design", "be restored"],
+        ["build", "be restored"],
         ["ship", "run"],
     ]
 
