@@ -86,19 +86,17 @@ def slice_backward(
     log: LogSource,
     key: Key,
     before: int | None = None,
-    *,
     max_depth: int = DEFAULT_MAX_DEPTH,
     max_nodes: int = DEFAULT_MAX_NODES,
     edge_attribution: EdgeBasis = "per-write",
+    *,
     store: LogStore = None,
     scope: Mapping[str, str] | None = None,
 ) -> BackwardSlice:
     """Say what a value came from, and publish a graph. See `trace_value` and `CommitLog.slice_backward`."""
     opened = open_log(log, store, scope)
     path = _path(opened, key, None if before is None else before - 1)
-    causes = opened.slice_backward(
-        path, before, max_depth=max_depth, max_nodes=max_nodes, edge_attribution=edge_attribution
-    )
+    causes = opened.slice_backward(path, before, max_depth, max_nodes, edge_attribution)
     _show(pages.backward_markdown(causes), f"The causes of {format_key(path)}")
     return causes
 
@@ -108,16 +106,16 @@ def slice_forward(
     log: LogSource,
     key: Key,
     before: int | None = None,
-    *,
     max_depth: int = DEFAULT_MAX_DEPTH,
     max_nodes: int = DEFAULT_MAX_NODES,
+    *,
     store: LogStore = None,
     scope: Mapping[str, str] | None = None,
 ) -> ForwardSlice:
     """Say what a value fed, and publish a graph. See `trace_value` and `CommitLog.slice_forward`."""
     opened = open_log(log, store, scope)
     path = _path(opened, key, None if before is None else before - 1)
-    fed = opened.slice_forward(path, before, max_depth=max_depth, max_nodes=max_nodes)
+    fed = opened.slice_forward(path, before, max_depth, max_nodes)
     _show(pages.forward_markdown(fed), f"The impact of {format_key(path)}")
     return fed
 

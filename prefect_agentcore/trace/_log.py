@@ -138,7 +138,6 @@ class CommitLog:
         self,
         key: Key,
         before: int | None = None,
-        *,
         max_depth: int = DEFAULT_MAX_DEPTH,
         max_nodes: int = DEFAULT_MAX_NODES,
     ) -> ForwardSlice:
@@ -157,7 +156,6 @@ class CommitLog:
         self,
         key: Key,
         before: int | None = None,
-        *,
         max_depth: int = DEFAULT_MAX_DEPTH,
         max_nodes: int = DEFAULT_MAX_NODES,
         edge_attribution: EdgeBasis = "per-write",
@@ -179,7 +177,6 @@ class CommitLog:
     def causal_chain(
         self,
         runtime_stage_id: str,
-        *,
         max_depth: int = DEFAULT_MAX_DEPTH,
         max_nodes: int = DEFAULT_MAX_NODES,
         edge_attribution: EdgeBasis = "stage",

@@ -118,7 +118,6 @@ def test_reads_come_from_a_mapping_a_function_or_a_tree():
 
 def test_a_chain_far_longer_than_the_recursion_limit_can_be_walked_printed_and_pickled():
     log = log_of(*(commit(f"s{n}", row("set", f"k{n}", n, [f"k{n - 1}"])) for n in range(3000)))
-    budget = {"max_depth": 3000, "max_nodes": 3000}
-    for found in (log.slice_backward("k2999", **budget), log.slice_forward("k0", **budget)):
+    for found in (log.slice_backward("k2999", None, 3000, 3000), log.slice_forward("k0", None, 3000, 3000)):
         assert len(pickle.loads(pickle.dumps(found)).nodes) == 3000
         assert "s2999" in repr(found)
