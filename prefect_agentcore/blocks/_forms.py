@@ -2,19 +2,23 @@
 
 from typing import Any, Literal, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 
-def without_cleared_fields(block: type[BaseModel], values: Any) -> Any:
+class DefaultsWhenCleared(BaseModel):
     """The form stores a cleared number or choice as null, while it shows the default in its place."""
-    if not isinstance(values, dict):
-        return values
-    never_null = {
-        name
-        for name, field in block.model_fields.items()
-        if field.annotation in (int, float) or get_origin(field.annotation) is Literal
-    }
-    return {name: value for name, value in values.items() if value is not None or name not in never_null}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_cleared_fields(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        never_null = {
+            name
+            for name, field in cls.model_fields.items()
+            if field.annotation in (int, float) or get_origin(field.annotation) is Literal
+        }
+        return {name: value for name, value in values.items() if value is not None or name not in never_null}
 
 
 def is_blank(value: object) -> bool:

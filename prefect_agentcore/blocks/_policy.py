@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from prefect.blocks.core import Block
-from pydantic import model_validator
 
 from prefect_agentcore._models import model_judge
-from prefect_agentcore.blocks._forms import without_cleared_fields
+from prefect_agentcore.blocks._forms import DefaultsWhenCleared
 from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
 from prefect_agentcore.permissions._gate import Gate
 from prefect_agentcore.permissions._settings import PolicySettings
@@ -29,7 +28,7 @@ _JSON_RULE_EXAMPLES = {
 }
 
 
-class PermissionPolicy(PolicySettings, Block):
+class PermissionPolicy(DefaultsWhenCleared, PolicySettings, Block):
     """Decides which of an agent's tool calls may run: by patterns first, then by a model.
 
     Example:
@@ -44,11 +43,6 @@ class PermissionPolicy(PolicySettings, Block):
 
     _block_type_name = "Permission Policy"
     _block_type_slug = "permission-policy"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_cleared_fields(cls, values: Any) -> Any:
-        return without_cleared_fields(cls, values)
 
     @classmethod
     def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from uuid import UUID
 
 from prefect.blocks.core import Block
 from prefect.client.orchestration import PrefectClient
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from prefect_agentcore.blocks._forms import is_blank, without_cleared_fields
+from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._stores import (
     ArtifactStore,
@@ -22,7 +22,7 @@ _STORES = (LocalArtifactStore, S3ArtifactStore, GCSArtifactStore)
 _ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
 
 
-class ResultsLedger(Block):
+class ResultsLedger(DefaultsWhenCleared, Block):
     """Says where cumulative results are kept, and how much of them each step is told.
 
     It holds settings only. The entries are in its store, since concurrent saves of a block lose updates.
@@ -60,11 +60,6 @@ class ResultsLedger(Block):
     refresh: bool = Field(
         default=Settings.refresh, description="Read an entry's files again when a later step changes them."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_cleared_fields(cls, values: Any) -> Any:
-        return without_cleared_fields(cls, values)
 
     @field_validator("store", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from prefect_agentcore.artifacts import ArtifactBox
 from prefect_agentcore.artifacts._retention import Retention
 from prefect_agentcore.artifacts._shelf import Shelf
-from prefect_agentcore.blocks._forms import without_cleared_fields
+from prefect_agentcore.blocks._forms import DefaultsWhenCleared
 from prefect_agentcore.storage import Bucket
 
 # A scope never starts with a dot, so no result key can name an artifact.
@@ -18,7 +18,7 @@ _RESULTS = ".agentcore/results/"
 
 
 # Prefect leaves a class out of its catalogue only if ABC is a direct base.
-class StoreBlock(WritableFileSystem, ABC):
+class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
     """A place for artifacts, run records, ledgers and Prefect's results.
 
     For another back end, subclass it, add your fields and implement `_open_bucket`.
@@ -42,11 +42,6 @@ class StoreBlock(WritableFileSystem, ABC):
     digest: bool = Field(
         default=True, description="Record each new artifact's SHA-256, which every get then verifies."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_cleared_fields(cls, values: Any) -> Any:
-        return without_cleared_fields(cls, values)
 
     @model_validator(mode="after")
     def _refuse_unknown_fields(self) -> Self:
