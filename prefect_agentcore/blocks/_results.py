@@ -1,7 +1,7 @@
 """The results Block."""
 
 import inspect
-from typing import Any
+from typing import Any, get_args
 from uuid import UUID
 
 from prefect.blocks.core import Block
@@ -10,15 +10,9 @@ from pydantic import ConfigDict, Field, field_validator
 
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank
 from prefect_agentcore.blocks._store_block import StoreBlock
-from prefect_agentcore.blocks._stores import (
-    ArtifactStore,
-    GCSArtifactStore,
-    LocalArtifactStore,
-    S3ArtifactStore,
-)
+from prefect_agentcore.blocks._stores import ArtifactStore, GCSArtifactStore, S3ArtifactStore
 from prefect_agentcore.results._options import MIN_ENTRY_CHARS, Settings
 
-_STORES = (LocalArtifactStore, S3ArtifactStore, GCSArtifactStore)
 _ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
 
 
@@ -32,7 +26,7 @@ class ResultsLedger(DefaultsWhenCleared, Block):
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    store: LocalArtifactStore | S3ArtifactStore | GCSArtifactStore | None = Field(
+    store: ArtifactStore | None = Field(
         default=None,
         description="Where entries are kept. By default, the pipeline's store or the default store.",
     )
@@ -64,7 +58,7 @@ class ResultsLedger(DefaultsWhenCleared, Block):
     @field_validator("store", mode="before")
     @classmethod
     def _check_store(cls, store: Any) -> Any:
-        if isinstance(store, StoreBlock) and type(store) not in _STORES:
+        if isinstance(store, StoreBlock) and type(store) not in get_args(ArtifactStore):
             raise ValueError(
                 f"A ledger's store is a local, S3 or GCS store, not {type(store).__name__}. "
                 "Use pipeline(results=my_store), or with settings, "
