@@ -145,8 +145,9 @@ def test_a_trace_tasks_graph_is_drawn(run, page):
 )
 def test_a_blocks_form_explains_each_field_and_saves_a_block(registered, page, block, label, field, value):
     page.goto(f"blocks/catalog/{block.get_block_type_slug()}/create")
+    properties = block.model_json_schema()["properties"]
     for name, each in block.model_fields.items():
-        description = block.model_json_schema()["properties"][name]["description"]
+        description = properties[name]["description"]
         assert description.startswith(each.description)
         expect(page.get_by_text(description, exact=True).first).to_be_visible()
     page.get_by_label("Name", exact=True).fill("from-the-form")
