@@ -1,7 +1,6 @@
 """What format 1 stored must open, whole, in every later version."""
 
 import json
-from pathlib import Path
 
 import pytest
 from prefect import get_client
@@ -13,9 +12,10 @@ from prefect_agentcore import open_run, rerun, resume
 from prefect_agentcore.cli import main
 from tests.promises.format1.pipeline import released
 from tests.promises.shapes import json_fields, stored_defaults
+from tests.promises.stores import load, unpack
 from tests.support.pipelines import statuses
 
-STORED = json.loads(Path(__file__).with_name("format1").joinpath("stored.json").read_text())
+STORED = load("format1/stored.json")
 DRAFTS = [{"part": "a"}, {"part": "b"}]
 
 
@@ -23,9 +23,7 @@ DRAFTS = [{"part": "a"}, {"part": "b"}]
 def unpacked(default_store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models.py").write_text("class Order:\n    id: int\n")
-    for key, text in STORED["store"].items():
-        (default_store / key).parent.mkdir(parents=True, exist_ok=True)
-        (default_store / key).write_text(text)
+    unpack(STORED, default_store)
 
 
 def test_a_finished_run_opens_with_its_state_log_views_bill_and_artifacts():
