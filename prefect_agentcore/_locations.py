@@ -9,21 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
 
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.runs import Run
-from prefect_agentcore.runs._catalog import find_run
-from prefect_agentcore.runs._journal import Folder
-from prefect_agentcore.runs._records import Manifest
-from prefect_agentcore.runs._run import Overview
-from prefect_agentcore.storage import Bucket
-from prefect_agentcore.storage._location import open_bucket
+from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore.results import Ledger
+from prefect_agentcore.runs import Folder, Manifest, Overview, Run, find_run
+from prefect_agentcore.storage import Bucket, open_bucket
 
 if TYPE_CHECKING:
-    from prefect_agentcore.artifacts import ArtifactBox
-    from prefect_agentcore.artifacts._shelf import Shelf
-    from prefect_agentcore.blocks import ResultsLedger
-    from prefect_agentcore.blocks._stores import ArtifactStore
+    from prefect_agentcore.artifacts import ArtifactBox, Shelf
+    from prefect_agentcore.blocks import ArtifactStore, ResultsLedger
 
 Store: TypeAlias = "ArtifactStore | str | Path | None"
 
@@ -83,7 +76,7 @@ def resolve_bucket(store: Store) -> Bucket:
 
 
 def resolve_shelf(store: Store) -> Shelf:
-    from prefect_agentcore.artifacts._shelf import Shelf
+    from prefect_agentcore.artifacts import Shelf
 
     store = loaded(store)
     return Shelf(open_bucket(store)) if isinstance(store, str | Path) else store._open_shelf()

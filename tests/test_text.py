@@ -1,6 +1,6 @@
 import pytest
 
-from prefect_agentcore._text import decode_text
+from prefect_agentcore._common._text import decode_text
 from prefect_agentcore.errors import InvalidInputError
 
 

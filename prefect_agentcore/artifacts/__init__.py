@@ -1,8 +1,12 @@
 """Artifacts: payloads that are stored once and passed around as small tickets."""
 
 from prefect_agentcore.artifacts._box import Artifact, ArtifactBox
+from prefect_agentcore.artifacts._clock import Clock as Clock
+from prefect_agentcore.artifacts._copying import copy_artifact as copy_artifact
 from prefect_agentcore.artifacts._listing import Page
-from prefect_agentcore.artifacts._streams import ArtifactStream
-from prefect_agentcore.artifacts._tickets import Eviction, Origin, Ticket
+from prefect_agentcore.artifacts._retention import Retention as Retention
+from prefect_agentcore.artifacts._shelf import Shelf as Shelf
+from prefect_agentcore.artifacts._streams import ArtifactStream, as_chunks as as_chunks
+from prefect_agentcore.artifacts._tickets import Eviction, Origin, Ticket, ref_of as ref_of
 
 __all__ = ["Artifact", "ArtifactBox", "ArtifactStream", "Eviction", "Origin", "Page", "Ticket"]

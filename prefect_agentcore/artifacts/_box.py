@@ -10,6 +10,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from prefect_agentcore._common import (
+    InvalidArtifactError,
+    InvalidInputError,
+    StorageError,
+    UnknownParentRefError,
+)
 from prefect_agentcore.artifacts._details import Details, check_details
 from prefect_agentcore.artifacts._envelope import Envelope, seal, shortening_advice, unseal
 from prefect_agentcore.artifacts._listing import Page, candidates, read_page, read_tickets
@@ -32,12 +38,6 @@ from prefect_agentcore.artifacts._tickets import (
     is_expired,
     mint_ref,
     ref_of,
-)
-from prefect_agentcore.errors import (
-    InvalidArtifactError,
-    InvalidInputError,
-    StorageError,
-    UnknownParentRefError,
 )
 from prefect_agentcore.storage import Download, ObjectInfo
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Required, TypedDict
 
+from prefect_agentcore._common import InvalidArtifactError
 from prefect_agentcore.artifacts._tickets import Origin, RefLike, Ticket
-from prefect_agentcore.errors import InvalidArtifactError
 
 # It travels as the Content-Type header.
 _MEDIA_TYPE = re.compile("[!-~]([ -~]*[!-~])?")

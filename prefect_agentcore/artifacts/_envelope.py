@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from prefect_agentcore._common import InvalidArtifactError
 from prefect_agentcore.artifacts._payloads import Shape
 from prefect_agentcore.artifacts._tickets import Origin, Ticket, ref_of
-from prefect_agentcore.errors import InvalidArtifactError
 from prefect_agentcore.storage import ObjectInfo
 
 ENTRY = "af-artifact"

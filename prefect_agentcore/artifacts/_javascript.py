@@ -8,7 +8,7 @@ from decimal import Decimal
 from json.encoder import encode_basestring
 from typing import Any, NoReturn
 
-from prefect_agentcore.errors import InvalidArtifactError
+from prefect_agentcore._common import InvalidArtifactError
 
 MAX_DEPTH = 200
 _ARRAY_INDEX = re.compile("0|[1-9][0-9]{0,9}")

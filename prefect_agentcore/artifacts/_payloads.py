@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Generator, Iterable
 from typing import Any, Literal, TypeAlias
 
+from prefect_agentcore._common import ArtifactIntegrityError, InvalidArtifactError
 from prefect_agentcore.artifacts._javascript import parse, stringify
 from prefect_agentcore.artifacts._tickets import Ticket
-from prefect_agentcore.errors import ArtifactIntegrityError, InvalidArtifactError
 
 Shape: TypeAlias = Literal["binary", "text", "json"]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from prefect_agentcore._common import InvalidArtifactError
 from prefect_agentcore.artifacts._tickets import Eviction, Ticket, is_expired
-from prefect_agentcore.errors import InvalidArtifactError
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import re
 from urllib.parse import quote
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.storage import Limits
 
 _ABSENT = "_"

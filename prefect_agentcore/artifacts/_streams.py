@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from prefect_agentcore._common import InvalidArtifactError
 from prefect_agentcore.artifacts._payloads import DIGEST_PREFIX, verified
 from prefect_agentcore.artifacts._tickets import Ticket
-from prefect_agentcore.errors import InvalidArtifactError
-from prefect_agentcore.storage._bucket import CHUNK_BYTES
+from prefect_agentcore.storage import CHUNK_BYTES
 
 
 class ArtifactStream:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, field_validator
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._stores import ArtifactStore, GCSArtifactStore, S3ArtifactStore
-from prefect_agentcore.results._options import MIN_ENTRY_CHARS, Settings
+from prefect_agentcore.results import MIN_ENTRY_CHARS, Settings
 
 _ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
 

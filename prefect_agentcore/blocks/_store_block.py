@@ -7,9 +7,7 @@ from typing import Any, Self
 from prefect.filesystems import WritableFileSystem
 from pydantic import ConfigDict, Field, model_validator
 
-from prefect_agentcore.artifacts import ArtifactBox
-from prefect_agentcore.artifacts._retention import Retention
-from prefect_agentcore.artifacts._shelf import Shelf
+from prefect_agentcore.artifacts import ArtifactBox, Retention, Shelf
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared
 from prefect_agentcore.storage import Bucket
 

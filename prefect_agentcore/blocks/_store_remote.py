@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 from prefect.blocks.core import Block
 from pydantic import Field, PrivateAttr, field_validator
 
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.blocks._store_block import StoreBlock
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.storage import Bucket
-from prefect_agentcore.storage._remote import (
+from prefect_agentcore.storage import (
     DEFAULT_RETRIES,
     DEFAULT_TIMEOUT_SECONDS,
+    Bucket,
     RemoteBucket,
+    Service,
     checked_bucket_name,
     checked_prefix,
 )
-from prefect_agentcore.storage._service import Service
 
 
 class RemoteStoreBlock(StoreBlock, ABC):

@@ -7,13 +7,11 @@ from typing import Any, Self, TypeAlias
 from prefect.blocks.fields import SecretDict
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from prefect_agentcore._text import read_text
+from prefect_agentcore._common import read_text
 from prefect_agentcore.blocks._forms import is_blank
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._store_remote import RemoteStoreBlock
-from prefect_agentcore.storage import Bucket
-from prefect_agentcore.storage._local import LocalBucket
-from prefect_agentcore.storage._service import Service
+from prefect_agentcore.storage import Bucket, LocalBucket, Service, gcs_service, s3_service
 
 _MAX_KEY_FILE_BYTES = 2**20
 
@@ -78,8 +76,6 @@ class S3ArtifactStore(RemoteStoreBlock):
         return self
 
     def _service(self) -> Service:
-        from prefect_agentcore.storage._s3 import S3Access, S3Service
-
         block = self._credentials_block()
         access = _aws_access(block) if block else {}
         if self.access_key_id:
@@ -89,7 +85,7 @@ class S3ArtifactStore(RemoteStoreBlock):
         access["endpoint_url"] = self.endpoint_url or access.get("endpoint_url")
         access["region"] = self.region or access.get("region")
         access["timeout_seconds"] = self.timeout_seconds
-        return S3Service(self.bucket, S3Access(**access), short_segments=self.shorten_long_scopes)
+        return s3_service(self.bucket, short_segments=self.shorten_long_scopes, **access)
 
 
 class GCSArtifactStore(RemoteStoreBlock):
@@ -119,9 +115,12 @@ class GCSArtifactStore(RemoteStoreBlock):
         return None if is_blank(value) else value
 
     def _service(self) -> Service:
-        from prefect_agentcore.storage._gcs import GCSService
-
-        return GCSService(self.bucket, self.endpoint_url, self._service_account(), self.timeout_seconds)
+        return gcs_service(
+            self.bucket,
+            endpoint_url=self.endpoint_url,
+            service_account=self._service_account(),
+            timeout_seconds=self.timeout_seconds,
+        )
 
     def _service_account(self) -> str | None:
         if self.service_account_info:

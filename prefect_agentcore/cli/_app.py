@@ -7,8 +7,9 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
+from prefect_agentcore._common import AgentcoreError
 from prefect_agentcore.cli._output import note
-from prefect_agentcore.errors import AgentcoreError, RunStopped, RunWaiting
+from prefect_agentcore.errors import RunStopped, RunWaiting
 
 # Each is imported only when it is called: most commands never need Prefect.
 _COMMANDS = {

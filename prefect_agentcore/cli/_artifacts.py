@@ -19,13 +19,11 @@ from cyclopts import App, Parameter, validators
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import open_run, resolve_shelf
-from prefect_agentcore.artifacts import ArtifactBox
-from prefect_agentcore.artifacts._streams import as_chunks
-from prefect_agentcore.artifacts._tickets import ref_of
+from prefect_agentcore.artifacts import ArtifactBox, as_chunks, ref_of
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
-from prefect_agentcore.errors import InvalidInputError
 
 app = App(name="artifacts", help="List, get, put and remove artifacts.")
 

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from prefect_agentcore._text import read_text
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, read_text
 
 _MAX_FILE_BYTES = 32 * 2**20
 

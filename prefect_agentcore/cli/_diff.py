@@ -5,21 +5,25 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
+from prefect_agentcore._common import one_line
 from prefect_agentcore._locations import open_run
-from prefect_agentcore._text import one_line
 from prefect_agentcore.cli._inspect import summary
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
-from prefect_agentcore.results._render import render_fact
-from prefect_agentcore.runs import Run
-from prefect_agentcore.runs._causes import listed
-from prefect_agentcore.runs._changes import Change, is_ticket
-from prefect_agentcore.runs._diff import FactChange, RunDiff, StepChange, diff_runs
-from prefect_agentcore.runs._evidence import fact_json
-from prefect_agentcore.runs._usage import bill_rows
-from prefect_agentcore.trace._previews import preview
-from prefect_agentcore.trace._typed_keys import format_key
-from prefect_agentcore.trace._values import ABSENT, SEPARATOR
+from prefect_agentcore.results import render_fact
+from prefect_agentcore.runs import (
+    Change,
+    FactChange,
+    Run,
+    RunDiff,
+    StepChange,
+    bill_rows,
+    diff_runs,
+    fact_json,
+    is_ticket,
+    listed,
+)
+from prefect_agentcore.trace import ABSENT, SEPARATOR, format_key, preview
 
 _Item = TypeVar("_Item")
 

@@ -15,19 +15,16 @@ from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
 
 from prefect_agentcore import pipelines
+from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError
 from prefect_agentcore._locations import Store, loaded, location_of, open_run, resolve_bucket
 from prefect_agentcore.cli._assignments import split_assignments, typed_value
 from prefect_agentcore.cli._inspect import print_run
 from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
-from prefect_agentcore.errors import AgentcoreError, RunRefusedError, RunStopped, RunWaiting, StepFailedError
-from prefect_agentcore.pipelines._forms import store_submitted
-from prefect_agentcore.pipelines._plans import Planned
-from prefect_agentcore.pipelines._resuming import plan_rerun
-from prefect_agentcore.runs import Run, RunStatus
-from prefect_agentcore.runs._answers import match_answers
-from prefect_agentcore.runs._journal import Folder
+from prefect_agentcore.errors import RunStopped, RunWaiting
+from prefect_agentcore.pipelines import Planned, plan_rerun, store_submitted
+from prefect_agentcore.runs import Folder, Run, RunStatus, match_answers
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")

@@ -7,17 +7,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
+from prefect_agentcore._common import RecordError, one_line
 from prefect_agentcore._locations import open_run, resolve_bucket
-from prefect_agentcore._text import one_line
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
-from prefect_agentcore.errors import RecordError
-from prefect_agentcore.runs import Run, RunStatus
-from prefect_agentcore.runs._answers import describe_questions
-from prefect_agentcore.runs._catalog import run_ids
-from prefect_agentcore.runs._journal import Folder
-from prefect_agentcore.runs._run import Overview
-from prefect_agentcore.runs._usage import bill_rows
+from prefect_agentcore.runs import Folder, Overview, Run, RunStatus, bill_rows, describe_questions, run_ids
 from prefect_agentcore.storage import Bucket
 
 _QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")

@@ -9,12 +9,12 @@ from typing import Any
 from prefect import Flow
 from prefect.flows import load_flow_from_entrypoint
 
+from prefect_agentcore._common import AgentcoreError, RunRefusedError
 from prefect_agentcore._locations import load_block
 from prefect_agentcore.cli._assignments import typed_value
 from prefect_agentcore.cli._output import note
-from prefect_agentcore.errors import AgentcoreError, RunRefusedError
-from prefect_agentcore.pipelines._opening import loading
-from prefect_agentcore.runs._records import Claim
+from prefect_agentcore.pipelines import loading
+from prefect_agentcore.runs import Claim
 
 _ADVICE = "Name it with --entrypoint FILE:FLOW."
 

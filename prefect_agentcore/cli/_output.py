@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 
-from prefect_agentcore._text import one_line, printable
+from prefect_agentcore._common import one_line, printable
 
 
 def print_text(text: str) -> None:

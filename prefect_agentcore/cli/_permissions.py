@@ -10,16 +10,20 @@ from cyclopts import App, Parameter, validators
 from rich.console import Console
 from rich.progress import track
 
+from prefect_agentcore._common import InvalidInputError, read_text
 from prefect_agentcore._models import model_judge
-from prefect_agentcore._text import read_text
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.permissions import ToolCall, load_cases, score
-from prefect_agentcore.permissions._gate import Gate
-from prefect_agentcore.permissions._masking import mask_secrets
-from prefect_agentcore.permissions._settings import PolicySettings, known_tools
-from prefect_agentcore.permissions._transcripts import as_messages
+from prefect_agentcore.permissions import (
+    Gate,
+    PolicySettings,
+    ToolCall,
+    as_messages,
+    known_tools,
+    load_cases,
+    mask_secrets,
+    score,
+)
 
 app = App(name="permissions", help="Print, try and evaluate a permission policy.")
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter, validators
 
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import Store, box_of, loaded, resolve_bucket
 from prefect_agentcore.cli._inspect import summary
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.runs._pruning import OldRun, delete_offers, delete_run, named_run, old_runs
+from prefect_agentcore.results import Ledger
+from prefect_agentcore.runs import OldRun, delete_offers, delete_run, named_run, old_runs
 
 _WHICH = Group("Which runs", validator=validators.LimitedChoice(1, 1))
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

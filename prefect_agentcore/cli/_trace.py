@@ -6,17 +6,21 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import open_run
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_text
 from prefect_agentcore.cli._trace_json import impact_json, origin_json, state_json
 from prefect_agentcore.cli._trace_trees import impact_text, origin_text
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.trace import CommitLog
-from prefect_agentcore.trace._inquiry import Inquiry
-from prefect_agentcore.trace._log import names_a_file
-from prefect_agentcore.trace._slices import DEFAULT_MAX_DEPTH, DEFAULT_MAX_NODES, Budget
-from prefect_agentcore.trace._typed_keys import format_key
+from prefect_agentcore.trace import (
+    DEFAULT_MAX_DEPTH,
+    DEFAULT_MAX_NODES,
+    Budget,
+    CommitLog,
+    Inquiry,
+    format_key,
+    names_a_file,
+)
 
 _MAX_WARNINGS = 5
 

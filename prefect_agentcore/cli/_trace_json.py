@@ -4,10 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from prefect_agentcore.trace import ABSENT, Birth, Cause, FoldedState, ForwardSlice, Life
-from prefect_agentcore.trace._bundles import Commit
-from prefect_agentcore.trace._inquiry import Origin
-from prefect_agentcore.trace._typed_keys import format_key
+from prefect_agentcore.trace import (
+    ABSENT,
+    Birth,
+    Cause,
+    Commit,
+    FoldedState,
+    ForwardSlice,
+    Life,
+    Origin,
+    format_key,
+)
 
 NestedIn = Callable[[int], Sequence[str]]
 

@@ -5,14 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import one_line
 from prefect_agentcore.cli._trace_json import NestedIn
-from prefect_agentcore.trace import ABSENT, Birth, Cause, ForwardSlice, Life
-from prefect_agentcore.trace._backward import ParentEdge
-from prefect_agentcore.trace._bundles import Commit
-from prefect_agentcore.trace._inquiry import Origin
-from prefect_agentcore.trace._previews import preview
-from prefect_agentcore.trace._typed_keys import format_key
+from prefect_agentcore.trace import (
+    ABSENT,
+    Birth,
+    Cause,
+    Commit,
+    ForwardSlice,
+    Life,
+    Origin,
+    ParentEdge,
+    format_key,
+    preview,
+)
 
 _Node = TypeVar("_Node")
 _Branch = tuple[str, _Node | None]

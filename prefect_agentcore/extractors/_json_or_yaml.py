@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 
 _MAX_DEPTH = 200
 _MAX_VALUES = 2_000_000

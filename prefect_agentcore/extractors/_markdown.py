@@ -8,7 +8,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from prefect_agentcore._text import decode_text
+from prefect_agentcore._common import decode_text
 from prefect_agentcore.extractors._per_file import FileType, read_bytes, shorten
 from prefect_agentcore.results import Extractor, Fact
 

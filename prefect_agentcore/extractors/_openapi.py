@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from prefect_agentcore._text import decode_text
+from prefect_agentcore._common import decode_text
 from prefect_agentcore.extractors._json_or_yaml import load_document
 from prefect_agentcore.extractors._per_file import FileType, read_bytes, shorten
 from prefect_agentcore.results import Extractor, Fact

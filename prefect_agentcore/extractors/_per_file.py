@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.results import ExtractInput, Extractor, Fact
-from prefect_agentcore.results._globs import check_globs, is_file, matches
+from prefect_agentcore._common import InvalidInputError, one_line
+from prefect_agentcore.results import ExtractInput, Extractor, Fact, check_globs, is_file, matches
 
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_VALUE_CHARS = 80

@@ -8,8 +8,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from prefect_agentcore._text import decode_text
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, decode_text
 from prefect_agentcore.extractors._per_file import read_bytes
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from tree_sitter import Language, Node, Parser
 
-from prefect_agentcore._text import decode_text
-from prefect_agentcore.errors import InvalidInputError, MissingExtraError
+from prefect_agentcore._common import InvalidInputError, MissingExtraError, decode_text
 from prefect_agentcore.extractors._per_file import FileType, is_camel_case, read_bytes, shorten, shown_value
 from prefect_agentcore.results import Extractor, Fact
 

@@ -12,9 +12,8 @@ from prefect.client.schemas.objects import FlowRun
 
 from prefect_agentcore._locations import Store, resolve_ledger
 from prefect_agentcore.blocks import ResultsLedger
-from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.results._task_ledger import TaskLedger
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import Ledger, TaskLedger
+from prefect_agentcore.ui import warn
 
 _MAX_REMEMBERED = 64
 

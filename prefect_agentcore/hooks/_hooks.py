@@ -12,19 +12,23 @@ from prefect import Task
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.context import FlowRunContext, TaskRunContext
 
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import Store
 from prefect_agentcore.blocks import ResultsLedger
-from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.hooks import _recipes
 from prefect_agentcore.hooks._task_results import Declared, TaskResults, chosen
-from prefect_agentcore.results import EntryOptions, ResultsView
-from prefect_agentcore.results._budget import Cut
-from prefect_agentcore.results._facts import Extractors, as_extractors
-from prefect_agentcore.results._history import History
-from prefect_agentcore.results._options import step_names
-from prefect_agentcore.results._summaries import Summarizer
-from prefect_agentcore.results._view import current_view
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import (
+    Cut,
+    EntryOptions,
+    Extractors,
+    History,
+    ResultsView,
+    Summarizer,
+    as_extractors,
+    current_view,
+    step_names,
+)
+from prefect_agentcore.ui import warn
 
 Hook = Callable[..., Any]
 OfParameters = Callable[[Mapping[str, Any]], Any]

@@ -10,21 +10,24 @@ from typing import Any
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext, TaskRunContext
 
-from prefect_agentcore._callbacks import settled
-from prefect_agentcore._documents import digest
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common import Secrets, digest, settled
 from prefect_agentcore.hooks._flow_runs import attempt_of, root_attempt
 from prefect_agentcore.hooks._recipes import recipes
-from prefect_agentcore.results import Entry, EntryOptions, Extractor, ResultsView
-from prefect_agentcore.results._budget import cut
-from prefect_agentcore.results._entries import Contribution
-from prefect_agentcore.results._extraction import Extraction, Producer
-from prefect_agentcore.results._facts import key_of
-from prefect_agentcore.results._ledger import Posting
-from prefect_agentcore.results._summaries import Summarizer
-from prefect_agentcore.results._view import Recorded
-from prefect_agentcore.ui._logs import warn
-from prefect_agentcore.ui._results import publish_ledger, publish_step
+from prefect_agentcore.results import (
+    Contribution,
+    Entry,
+    EntryOptions,
+    Extraction,
+    Extractor,
+    Posting,
+    Producer,
+    Recorded,
+    ResultsView,
+    Summarizer,
+    cut,
+    key_of,
+)
+from prefect_agentcore.ui import publish_ledger, publish_step, warn
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,15 @@
 """Deciding whether an agent's tool call may run. `prefect_agentcore.PermissionPolicy` is the way in."""
 
-from prefect_agentcore.permissions._calls import ToolCall, Verdict
-from prefect_agentcore.permissions._classifier import Judge
+from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call as as_call
+from prefect_agentcore.permissions._classifier import (
+    REPLY_SCHEMA as REPLY_SCHEMA,
+    Judge,
+    JudgeFailed as JudgeFailed,
+)
 from prefect_agentcore.permissions._evaluation import Case, Evaluation, load_cases, score
-from prefect_agentcore.permissions._memory import GateMemory
+from prefect_agentcore.permissions._gate import Gate as Gate
+from prefect_agentcore.permissions._masking import mask_secrets as mask_secrets
+from prefect_agentcore.permissions._memory import GateMemory, count as count, end_escalation as end_escalation
 from prefect_agentcore.permissions._prompt import (
     Rules,
     build_prompt,
@@ -12,8 +18,16 @@ from prefect_agentcore.permissions._prompt import (
     render_window,
 )
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
+from prefect_agentcore.permissions._settings import (
+    PolicySettings as PolicySettings,
+    known_tools as known_tools,
+)
 from prefect_agentcore.permissions._tools import ToolSpec
-from prefect_agentcore.permissions._transcripts import Message
+from prefect_agentcore.permissions._transcripts import (
+    NOT_FROM_THE_USER as NOT_FROM_THE_USER,
+    Message,
+    as_messages as as_messages,
+)
 
 __all__ = [
     "Case",

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 
 Decision = Literal["allow", "deny", "ask"]
 Source = Literal[

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions._calls import Failure, Verdict
 from prefect_agentcore.permissions._prompt import render_request
 

@@ -9,8 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from prefect_agentcore._text import read_text
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, read_text
 from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call
 from prefect_agentcore.permissions._masking import mask_secrets
 from prefect_agentcore.permissions._settings import describe_faults

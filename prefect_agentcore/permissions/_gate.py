@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call
 from prefect_agentcore.permissions._classifier import Hearing, Judge, JudgeFailed, in_thread
 from prefect_agentcore.permissions._memory import GateMemory, count, escalation, use_approval

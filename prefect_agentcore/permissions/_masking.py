@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from prefect_agentcore._secrets import MASK
+from prefect_agentcore._common import MASK
 
 _MIN_REPEATED_CHARS = 6  # Masking a shorter secret wherever it occurs would shred ordinary words.
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from prefect_agentcore.errors import RecordError
+from prefect_agentcore._common import RecordError
 from prefect_agentcore.permissions._calls import ToolCall, Verdict
 from prefect_agentcore.permissions._masking import mask_secrets
 

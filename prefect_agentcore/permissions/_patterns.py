@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from prefect_agentcore.errors import InvalidPolicyError
+from prefect_agentcore._common import InvalidPolicyError
 from prefect_agentcore.permissions._paths import PathPattern
 from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
 from prefect_agentcore.permissions._rewordings import with_home

@@ -14,8 +14,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, ConfigDict, Field
 
-from prefect_agentcore._text import printable
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, printable
 from prefect_agentcore.permissions._calls import ToolCall
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._transcripts import Message

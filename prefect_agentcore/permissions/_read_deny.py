@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass as validated
 
-from prefect_agentcore.errors import InvalidPolicyError
+from prefect_agentcore._common import InvalidPolicyError
 from prefect_agentcore.permissions._paths import PathPattern
 
 _MAX_STATED_CHARS = 200

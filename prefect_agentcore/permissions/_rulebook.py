@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions._calls import Decision, Source, Verdict
 from prefect_agentcore.permissions._paths import PathPattern, TooManyEntries, aliases, beneath
 from prefect_agentcore.permissions._patterns import (

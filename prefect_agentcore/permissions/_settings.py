@@ -11,8 +11,7 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from prefect_agentcore._text import read_text
-from prefect_agentcore.errors import InvalidPolicyError
+from prefect_agentcore._common import InvalidPolicyError, read_text
 from prefect_agentcore.permissions._patterns import check_row, parse_rule
 from prefect_agentcore.permissions._prompt import Rules, build_prompt
 from prefect_agentcore.permissions._read_deny import ReadDeny, read_deny_rules

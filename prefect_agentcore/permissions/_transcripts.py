@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 
 Role = Literal["user", "assistant", "tool_call", "tool", "system"]
 

@@ -8,23 +8,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prefect_agentcore.errors import InvalidInputError, RunNotFoundError
+from prefect_agentcore._common import InvalidInputError, RunNotFoundError
 from prefect_agentcore.pipelines._definition import Definition
 from prefect_agentcore.pipelines._json_values import to_json
 from prefect_agentcore.pipelines._reuse import copy_artifacts
 from prefect_agentcore.pipelines._setup import Setup
-from prefect_agentcore.runs._identity import (
+from prefect_agentcore.runs import (
     INPUT,
+    Manifest,
+    Rerun,
     StepId,
+    StepRecord,
+    Trail,
+    execution_name,
     is_bookkeeping,
     label_of,
     lies_in,
     namespace_of,
     path_of,
+    standing_records,
 )
-from prefect_agentcore.runs._journal import Trail, execution_name
-from prefect_agentcore.runs._log import standing_records
-from prefect_agentcore.runs._records import Manifest, Rerun, StepRecord
 
 
 @dataclass(frozen=True)

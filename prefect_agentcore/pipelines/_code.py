@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from types import CodeType
 
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import digest
 from prefect_agentcore.pipelines._syntax import spelled
 
 _MAX_DEPTH = 8

@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from prefect_agentcore._prices import price
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.runs import Question
-from prefect_agentcore.runs._usage import one_call
+from prefect_agentcore._common import InvalidInputError, price
+from prefect_agentcore.runs import Question, one_call
 
 if TYPE_CHECKING:
     from prefect_agentcore.artifacts import ArtifactBox

@@ -13,12 +13,11 @@ from typing import Any
 
 from prefect import Flow
 
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import Store
 from prefect_agentcore.blocks import ResultsLedger
-from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.pipelines._steps import NestedStep, Step, TaskStep
-from prefect_agentcore.results import Extractor
-from prefect_agentcore.results._summaries import Summarizer
+from prefect_agentcore.results import Extractor, Summarizer
 
 OfState = Callable[[Mapping[str, Any]], Any]
 Results = ResultsLedger | str | bool | None

@@ -15,7 +15,8 @@ from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
 
-from prefect_agentcore.errors import AgentcoreError, InvalidInputError, RunStopped, RunWaiting
+from prefect_agentcore._common import AgentcoreError, InvalidInputError
+from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines._executor import Executor
 from prefect_agentcore.pipelines._forms import answered_since, store_submitted, suspend_for
 from prefect_agentcore.pipelines._inputs import Initial
@@ -27,17 +28,20 @@ from prefect_agentcore.pipelines._scheduler import Scheduler
 from prefect_agentcore.pipelines._settling import settle
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._stopping import Brake
-from prefect_agentcore.runs import Run, RunStatus
-from prefect_agentcore.runs._answers import describe_questions
-from prefect_agentcore.runs._catalog import mark
-from prefect_agentcore.runs._journal import Journal, Turn, turn_name
-from prefect_agentcore.runs._lease import owning, refuse_if_alive
-from prefect_agentcore.runs._records import Ending
-from prefect_agentcore.runs._run import Overview
-from prefect_agentcore.ui._logs import warn
-from prefect_agentcore.ui._publish import flush
-from prefect_agentcore.ui._results import publish_run
-from prefect_agentcore.ui._temporary_server import wait_until_recorded
+from prefect_agentcore.runs import (
+    Ending,
+    Journal,
+    Overview,
+    Run,
+    RunStatus,
+    Turn,
+    describe_questions,
+    mark,
+    owning,
+    refuse_if_alive,
+    turn_name,
+)
+from prefect_agentcore.ui import flush, publish_run, wait_until_recorded, warn
 
 
 class Execution:

@@ -10,9 +10,7 @@ from uuid import UUID
 from prefect.exceptions import PrefectSignal
 from prefect.task_runners import TaskRunner
 
-from prefect_agentcore._callbacks import call_off_loop
-from prefect_agentcore._documents import digest
-from prefect_agentcore.errors import AgentcoreError, RunRefusedError, StepFailedError
+from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError, call_off_loop, digest
 from prefect_agentcore.pipelines._job import Job, describe
 from prefect_agentcore.pipelines._points import Halt, Outcome, Point, Slot
 from prefect_agentcore.pipelines._progress import Progress
@@ -23,9 +21,8 @@ from prefect_agentcore.pipelines._staleness import Staleness
 from prefect_agentcore.pipelines._state import StateReader
 from prefect_agentcore.pipelines._steps import Step, TaskStep
 from prefect_agentcore.pipelines._tasks import run_job, show
-from prefect_agentcore.runs._identity import lies_in
-from prefect_agentcore.runs._records import UNCHECKED, StepRecord, question_key
-from prefect_agentcore.ui._logs import log, warn
+from prefect_agentcore.runs import UNCHECKED, StepRecord, lies_in, question_key
+from prefect_agentcore.ui import log, warn
 
 
 class Executor:

@@ -15,14 +15,17 @@ from prefect.input import RunInput, keyset_from_paused_state
 from prefect.states import Suspended
 from pydantic import Field, create_model
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.errors import RunRefusedError
-from prefect_agentcore.runs import Question
-from prefect_agentcore.runs._answers import MAX_ANSWER_CHARS, checked_answer, name_of
-from prefect_agentcore.runs._journal import Folder, Turn
-from prefect_agentcore.runs._records import question_key
-from prefect_agentcore.ui._logs import warn
-from prefect_agentcore.ui._markdown import code_block
+from prefect_agentcore._common import RunRefusedError, one_line
+from prefect_agentcore.runs import (
+    MAX_ANSWER_CHARS,
+    Folder,
+    Question,
+    Turn,
+    checked_answer,
+    name_of,
+    question_key,
+)
+from prefect_agentcore.ui import code_block, warn
 
 _MAX_TITLE_CHARS = 200
 # The UI's dialog is this wide, and does not wrap a code block.

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from prefect_agentcore.errors import StateError
+from prefect_agentcore._common import StateError
 
 
 def _refusal(advice: str) -> Callable[..., NoReturn]:

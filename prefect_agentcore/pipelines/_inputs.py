@@ -6,19 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prefect_agentcore._documents import digest
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common import Secrets, digest
 from prefect_agentcore.pipelines._definition import Definition, seed_recipe
 from prefect_agentcore.pipelines._job import as_values
 from prefect_agentcore.pipelines._points import Slot
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._snapshots import Snapshot
 from prefect_agentcore.pipelines._state import State
-from prefect_agentcore.results import EntryOptions
-from prefect_agentcore.results._entries import Contribution
-from prefect_agentcore.results._extraction import Producer
-from prefect_agentcore.results._options import Display
-from prefect_agentcore.runs._records import StepRecord
+from prefect_agentcore.results import Contribution, Display, EntryOptions, Producer
+from prefect_agentcore.runs import StepRecord
 
 
 @dataclass(frozen=True)

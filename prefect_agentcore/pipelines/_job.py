@@ -15,27 +15,29 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import StateError, digest
 from prefect_agentcore.artifacts import Ticket
-from prefect_agentcore.errors import StateError
 from prefect_agentcore.pipelines._context import StepContext, Unanswered
 from prefect_agentcore.pipelines._json_values import to_json
 from prefect_agentcore.pipelines._points import Slot
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._staleness import WatchList, differences, watched_files
 from prefect_agentcore.pipelines._state import State
-from prefect_agentcore.results import ResultsView
-from prefect_agentcore.results._budget import Cut, cut
-from prefect_agentcore.results._entries import Contribution
-from prefect_agentcore.results._extraction import Producer
-from prefect_agentcore.results._ledger import Posting
-from prefect_agentcore.results._view import current_view
-from prefect_agentcore.runs._calls import CallLog, OverBudget, current_calls
-from prefect_agentcore.runs._identity import path_of, storage_name
-from prefect_agentcore.runs._journal import record_name
-from prefect_agentcore.runs._records import Question, Status, StepRecord, Told, question_key
-from prefect_agentcore.ui._logs import warn
-from prefect_agentcore.ui._results import publish_step
+from prefect_agentcore.results import Contribution, Cut, Posting, Producer, ResultsView, current_view, cut
+from prefect_agentcore.runs import (
+    CallLog,
+    OverBudget,
+    Question,
+    Status,
+    StepRecord,
+    Told,
+    current_calls,
+    path_of,
+    question_key,
+    record_name,
+    storage_name,
+)
+from prefect_agentcore.ui import publish_step, warn
 
 if TYPE_CHECKING:
     from prefect_agentcore.pipelines._steps import TaskStep

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import AnyUrl, BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from prefect_agentcore.errors import StateError
+from prefect_agentcore._common import StateError
 
 MAX_DEPTH = 100
 _MAX_INTEGER_BITS = 10_000

@@ -21,8 +21,7 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 
-from prefect_agentcore._callbacks import settled
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import InvalidInputError, RunRefusedError, Secrets, digest, settled
 from prefect_agentcore._locations import (
     Store,
     loaded,
@@ -31,19 +30,25 @@ from prefect_agentcore._locations import (
     resolve_ledger,
     resolve_shelf,
 )
-from prefect_agentcore._secrets import Secrets
-from prefect_agentcore.errors import InvalidInputError, RunRefusedError
 from prefect_agentcore.pipelines._carrying import Carried
 from prefect_agentcore.pipelines._definition import definition_of, explicit_version
 from prefect_agentcore.pipelines._inputs import Initial
 from prefect_agentcore.pipelines._parameters import stored_parameters
 from prefect_agentcore.pipelines._setup import Deps, Setup, checked_scope
 from prefect_agentcore.pipelines._stopping import Brake
-from prefect_agentcore.runs._calls import bill_of, read_calls
-from prefect_agentcore.runs._identity import INPUT, Part, StepId
-from prefect_agentcore.runs._journal import Folder, Journal, Trail
-from prefect_agentcore.runs._records import Claim, Manifest
-from prefect_agentcore.runs._usage import Meter
+from prefect_agentcore.runs import (
+    INPUT,
+    Claim,
+    Folder,
+    Journal,
+    Manifest,
+    Meter,
+    Part,
+    StepId,
+    Trail,
+    bill_of,
+    read_calls,
+)
 
 
 @dataclass(kw_only=True)

@@ -10,11 +10,9 @@ from typing import Any
 from prefect.blocks.core import Block
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import RunRefusedError, Secrets, digest, holds_secret
 from prefect_agentcore._locations import load_block, slug_of
-from prefect_agentcore._secrets import Secrets, holds_secret
-from prefect_agentcore.errors import RunRefusedError
-from prefect_agentcore.runs._records import Parameter
+from prefect_agentcore.runs import Parameter
 
 
 def stored_parameters(parameters: Mapping[str, Any]) -> dict[str, Parameter]:

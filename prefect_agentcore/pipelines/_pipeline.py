@@ -12,9 +12,8 @@ from typing import Any, ParamSpec, Protocol, cast, overload
 
 from prefect import Flow
 
-from prefect_agentcore._documents import digest_text
+from prefect_agentcore._common import DeclarationError, InvalidInputError, digest_text
 from prefect_agentcore._locations import Store
-from prefect_agentcore.errors import DeclarationError, InvalidInputError
 from prefect_agentcore.pipelines._code import fingerprint
 from prefect_agentcore.pipelines._definition import (
     DEFINITION_ATTRIBUTE,
@@ -26,9 +25,7 @@ from prefect_agentcore.pipelines._definition import (
 from prefect_agentcore.pipelines._execution import Execution
 from prefect_agentcore.pipelines._setup import checked_scope
 from prefect_agentcore.pipelines._steps import Step, unknown_option
-from prefect_agentcore.results import Extractor
-from prefect_agentcore.results._facts import Extractors, as_extractors
-from prefect_agentcore.results._summaries import Summarizer
+from prefect_agentcore.results import Extractor, Extractors, Summarizer, as_extractors
 from prefect_agentcore.runs import Run
 
 P = ParamSpec("P")

@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common import Secrets
 from prefect_agentcore.pipelines._carrying import Carried
 from prefect_agentcore.pipelines._definition import Definition
 from prefect_agentcore.pipelines._executor import code_of
 from prefect_agentcore.pipelines._snapshots import Commits, Snapshot
 from prefect_agentcore.pipelines._staleness import Staleness, changed_reads
 from prefect_agentcore.pipelines._state import State
-from prefect_agentcore.runs._identity import INPUT, Part, StepId, path_of
-from prefect_agentcore.runs._log import standing_records
-from prefect_agentcore.runs._records import StepRecord
+from prefect_agentcore.runs import INPUT, Part, StepId, StepRecord, path_of, standing_records
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from uuid import UUID
 
 from prefect_agentcore.pipelines._snapshots import Snapshot
 from prefect_agentcore.pipelines._state import StateReader
-from prefect_agentcore.results._history import History, Reach
-from prefect_agentcore.runs._identity import StepId, label_of, namespace_of
+from prefect_agentcore.results import History, Reach
+from prefect_agentcore.runs import StepId, label_of, namespace_of
 
 LAST = 10**9
 """In an order, it puts the commit that closes a group after the group's members."""

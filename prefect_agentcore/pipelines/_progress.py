@@ -7,17 +7,23 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import digest
 from prefect_agentcore.pipelines._points import Halt, Outcome, Point, Slot
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._snapshots import Commits
 from prefect_agentcore.pipelines._staleness import changed_reads
-from prefect_agentcore.results._history import Reach
-from prefect_agentcore.runs._identity import Part, StepId, storage_name
-from prefect_agentcore.runs._journal import Trail, execution_name
-from prefect_agentcore.runs._log import standing_records
-from prefect_agentcore.runs._records import Status, StepRecord
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import Reach
+from prefect_agentcore.runs import (
+    Part,
+    Status,
+    StepId,
+    StepRecord,
+    Trail,
+    execution_name,
+    standing_records,
+    storage_name,
+)
+from prefect_agentcore.ui import warn
 
 
 class Progress:

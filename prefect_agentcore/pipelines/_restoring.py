@@ -11,11 +11,9 @@ from prefect_agentcore.pipelines._progress import Progress
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._steps import TaskStep
 from prefect_agentcore.pipelines._tasks import show
-from prefect_agentcore.results._entries import Contribution
-from prefect_agentcore.results._options import Display
-from prefect_agentcore.runs._log import standing_records
-from prefect_agentcore.runs._records import StepRecord
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import Contribution, Display
+from prefect_agentcore.runs import StepRecord, standing_records
+from prefect_agentcore.ui import warn
 
 MAX_RESTORED_TASKS = 100
 

@@ -11,21 +11,23 @@ from uuid import UUID
 from prefect import Flow
 from prefect.exceptions import ParameterTypeError
 
-from prefect_agentcore._callbacks import settled
+from prefect_agentcore._common import InvalidInputError, RunRefusedError, settled
 from prefect_agentcore._locations import Store, loaded, read_run, resolve_bucket
-from prefect_agentcore.errors import InvalidInputError, RunRefusedError
 from prefect_agentcore.pipelines._carrying import Carried
 from prefect_agentcore.pipelines._definition import definition_of, explicit_version
 from prefect_agentcore.pipelines._opening import Request, check_same_pipeline, requested
 from prefect_agentcore.pipelines._parameters import restored_parameters
 from prefect_agentcore.pipelines._plans import Planned, needing_force, plan
-from prefect_agentcore.runs import Run, RunStatus
-from prefect_agentcore.runs._answers import match_answers
-from prefect_agentcore.runs._catalog import find_run
-from prefect_agentcore.runs._identity import label_of
-from prefect_agentcore.runs._journal import Folder
-from prefect_agentcore.runs._lease import refuse_if_alive
-from prefect_agentcore.runs._run import Overview
+from prefect_agentcore.runs import (
+    Folder,
+    Overview,
+    Run,
+    RunStatus,
+    find_run,
+    label_of,
+    match_answers,
+    refuse_if_alive,
+)
 
 
 def resume(

@@ -7,19 +7,15 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import replace
 
-from prefect_agentcore._documents import decode, digest, encode
-from prefect_agentcore.artifacts._copying import copy_artifact
-from prefect_agentcore.errors import AgentcoreError
+from prefect_agentcore._common import AgentcoreError, decode, digest, encode
+from prefect_agentcore.artifacts import copy_artifact
 from prefect_agentcore.pipelines._job import Job, post
 from prefect_agentcore.pipelines._restoring import as_declared_now
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._staleness import changed_reads, watched_files
-from prefect_agentcore.results._entries import Contribution
-from prefect_agentcore.results._file_digests import file_digest
-from prefect_agentcore.runs._journal import Folder, record_name
-from prefect_agentcore.runs._offers import OFFERS, Offer
-from prefect_agentcore.runs._records import UNCHECKED, StepRecord, Told
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import Contribution, file_digest
+from prefect_agentcore.runs import OFFERS, UNCHECKED, Folder, Offer, StepRecord, Told, record_name
+from prefect_agentcore.ui import warn
 
 
 class Reuse:

@@ -14,9 +14,15 @@ from typing import Any, TypeVar
 
 from prefect.exceptions import PrefectSignal
 
-from prefect_agentcore._callbacks import call_off_loop, settled
-from prefect_agentcore._documents import digest
-from prefect_agentcore.errors import RecordError, RunRefusedError, StepFailedError, StorageError
+from prefect_agentcore._common import (
+    RecordError,
+    RunRefusedError,
+    StepFailedError,
+    StorageError,
+    call_off_loop,
+    digest,
+    settled,
+)
 from prefect_agentcore.pipelines._definition import Definition, definition_of
 from prefect_agentcore.pipelines._executor import Executor
 from prefect_agentcore.pipelines._inputs import Initial
@@ -31,9 +37,9 @@ from prefect_agentcore.pipelines._state import State, StateReader
 from prefect_agentcore.pipelines._steps import NestedStep, Step, TaskStep
 from prefect_agentcore.pipelines._tasks import run_subflow, show
 from prefect_agentcore.pipelines._wiring import items_by_key, wired
-from prefect_agentcore.results._history import Reach
-from prefect_agentcore.runs._identity import INPUT, Part, StepId, namespace_of
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import Reach
+from prefect_agentcore.runs import INPUT, Part, StepId, namespace_of
+from prefect_agentcore.ui import warn
 
 _Result = TypeVar("_Result")
 

@@ -13,7 +13,7 @@ from prefect.client.schemas.objects import StateType
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
 
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.ui import warn
 
 _RUNNING = TaskRunFilter.model_validate({"state": {"type": {"any_": [StateType.RUNNING]}}})
 

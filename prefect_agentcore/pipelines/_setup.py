@@ -9,20 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._callbacks import settled
-from prefect_agentcore._secrets import Secrets
-from prefect_agentcore.artifacts import ArtifactBox, Ticket
-from prefect_agentcore.artifacts._shelf import Shelf
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, Secrets, settled
+from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
 from prefect_agentcore.pipelines._points import Slot
 from prefect_agentcore.pipelines._stopping import Brake
-from prefect_agentcore.results import Extractor
-from prefect_agentcore.results._extraction import Extraction
-from prefect_agentcore.results._ledger import Ledger
-from prefect_agentcore.results._summaries import Summarizer
-from prefect_agentcore.runs._journal import Journal
-from prefect_agentcore.runs._records import Manifest
-from prefect_agentcore.ui._logs import warn
+from prefect_agentcore.results import Extraction, Extractor, Ledger, Summarizer
+from prefect_agentcore.runs import Journal, Manifest
+from prefect_agentcore.ui import warn
 
 _MAX_REMEMBERED_DEPS = 16
 

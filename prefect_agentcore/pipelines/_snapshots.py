@@ -11,13 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from prefect_agentcore._documents import digest, digest_text
-from prefect_agentcore.errors import StateConflictError
+from prefect_agentcore._common import StateConflictError, digest, digest_text
 from prefect_agentcore.pipelines._frozen import freeze
-from prefect_agentcore.runs._identity import namespace_of
-from prefect_agentcore.runs._records import EVERY_KEY, StepRecord, Write
-from prefect_agentcore.trace._values import ABSENT, json_equal
-from prefect_agentcore.trace._verbs import TOTAL_VERBS, next_value
+from prefect_agentcore.runs import EVERY_KEY, StepRecord, Write, namespace_of
+from prefect_agentcore.trace import ABSENT, TOTAL_VERBS, json_equal, next_value
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from prefect_agentcore.pipelines._snapshots import Snapshot
-from prefect_agentcore.results._file_digests import MISSING, file_digest
-from prefect_agentcore.results._globs import find_files
-from prefect_agentcore.runs._journal import Trail
-from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, StepRecord
+from prefect_agentcore.results import MISSING, file_digest, find_files
+from prefect_agentcore.runs import EVERY_KEY, UNCHECKED, StepRecord, Trail
 
 Digests = Mapping[str, str]
 WatchList = tuple[str, ...]

@@ -10,15 +10,12 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from prefect_agentcore._documents import digest_text
-from prefect_agentcore._secrets import Secrets
-from prefect_agentcore.errors import StateError
+from prefect_agentcore._common import Secrets, StateError, digest_text
 from prefect_agentcore.pipelines._frozen import freeze
 from prefect_agentcore.pipelines._json_values import to_json
 from prefect_agentcore.pipelines._snapshots import Snapshot
-from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, Write
-from prefect_agentcore.trace._values import ABSENT, SEPARATOR, json_equal
-from prefect_agentcore.trace._verbs import TOTAL_VERBS, Verb, next_value
+from prefect_agentcore.runs import EVERY_KEY, UNCHECKED, Write
+from prefect_agentcore.trace import ABSENT, SEPARATOR, TOTAL_VERBS, Verb, json_equal, next_value
 
 MAX_COMMIT_BYTES = 32 * 2**20
 

@@ -14,10 +14,14 @@ from prefect import Flow
 
 from prefect_agentcore.pipelines._code import fingerprint
 from prefect_agentcore.pipelines._tasks import make_task
-from prefect_agentcore.results import EntryOptions, Extractor
-from prefect_agentcore.results._facts import Extractors, as_extractors
-from prefect_agentcore.results._globs import check_globs
-from prefect_agentcore.results._options import step_names
+from prefect_agentcore.results import (
+    EntryOptions,
+    Extractor,
+    Extractors,
+    as_extractors,
+    check_globs,
+    step_names,
+)
 
 if TYPE_CHECKING:
     from prefect import Task

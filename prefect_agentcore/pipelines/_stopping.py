@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from prefect_agentcore.runs._usage import Meter
+from prefect_agentcore.runs import Meter
 
 
 @dataclass

@@ -19,10 +19,10 @@ from prefect.states import Cancelled, Completed, Failed
 from prefect.task_engine import run_task_async, run_task_sync
 from prefect.task_runners import TaskRunner
 
-from prefect_agentcore._callbacks import settled
+from prefect_agentcore._common import settled
 from prefect_agentcore.pipelines._points import Halt, Outcome
-from prefect_agentcore.runs._records import StepRecord
-from prefect_agentcore.ui._temporary_server import note_ended
+from prefect_agentcore.runs import StepRecord
+from prefect_agentcore.ui import note_ended
 
 if TYPE_CHECKING:
     from prefect_agentcore.pipelines._job import Job

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from prefect_agentcore._callbacks import settled
-from prefect_agentcore.errors import StepFailedError
+from prefect_agentcore._common import StepFailedError, settled
 from prefect_agentcore.pipelines._job import as_values
 from prefect_agentcore.pipelines._steps import TaskStep, Wiring
 

@@ -1,6 +1,6 @@
 """pydantic-ai agents inside steps: `Agent(model, capabilities=[StepSupport(), PermissionGate(policy)])`."""
 
-from prefect_agentcore.errors import MissingExtraError
+from prefect_agentcore._common import MissingExtraError
 
 try:
     import pydantic_ai  # noqa: F401

@@ -20,11 +20,10 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler, WrapToolExecuteHandler
 from pydantic_ai.models import ModelRequestContext
 
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import digest
 from prefect_agentcore.permissions import GateMemory
-from prefect_agentcore.pipelines._context import Unanswered
-from prefect_agentcore.pipelines._job import Attempt, current_attempt
-from prefect_agentcore.runs._calls import OverBudget
+from prefect_agentcore.pipelines import Attempt, Unanswered, current_attempt
+from prefect_agentcore.runs import OverBudget
 
 _HALTS = (Unanswered, OverBudget)
 _RUN_GOES_ON = (

@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 import json
 
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions import ToolCall
-from prefect_agentcore.pipelines._context import MAX_PROMPT_CHARS
-from prefect_agentcore.pipelines._job import Attempt
+from prefect_agentcore.pipelines import MAX_PROMPT_CHARS, Attempt
 from prefect_agentcore.pydantic_ai._activity import activity_of
 
 _MAX_SHOWN_CHARS = MAX_PROMPT_CHARS // 2

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from prefect_agentcore.pipelines._job import Attempt
-from prefect_agentcore.pipelines._state import State, write_watchers
+from prefect_agentcore.pipelines import Attempt, State, write_watchers
 from prefect_agentcore.results import Fact
-from prefect_agentcore.trace._verbs import Verb
+from prefect_agentcore.trace import Verb
 
 
 @dataclass

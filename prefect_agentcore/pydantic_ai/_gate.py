@@ -20,19 +20,16 @@ from pydantic_ai import (
 )
 from pydantic_core import to_jsonable_python
 
-from prefect_agentcore._documents import digest
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import InvalidInputError, digest, one_line
 from prefect_agentcore.blocks import PermissionPolicy
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
-from prefect_agentcore.permissions._memory import count, end_escalation
-from prefect_agentcore.pipelines._job import Attempt, current_attempt
+from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict, count, end_escalation
+from prefect_agentcore.pipelines import Attempt, current_attempt
 from prefect_agentcore.pydantic_ai import _approvals
 from prefect_agentcore.pydantic_ai._activity import StepCapability, activity_of, is_delegated, tool_call_key
 from prefect_agentcore.pydantic_ai._telling import running_view, without_view
 from prefect_agentcore.pydantic_ai._tool_calls import is_own
-from prefect_agentcore.tasks._permissions import PolicyLike, _as_policy
-from prefect_agentcore.ui._verdicts import publish_verdict
+from prefect_agentcore.tasks import PolicyLike, as_policy
+from prefect_agentcore.ui import publish_verdict
 
 _REFUSED = Verdict("deny", "approval", "A person was asked, and refused this call.")
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
@@ -69,7 +66,7 @@ class PermissionGate(StepCapability):
         attempt = current_attempt.get()
         gate = replace(
             self,
-            policy=await asyncio.to_thread(_as_policy, self.policy),
+            policy=await asyncio.to_thread(as_policy, self.policy),
             cwd=self.cwd or (attempt.context.workdir if attempt else None),
             delegated=is_delegated(ctx) if self.delegated is None else self.delegated,
         )
@@ -102,7 +99,7 @@ class PermissionGate(StepCapability):
         return args
 
     async def _recorded_verdict(self, ctx: RunContext[Any], call: ToolCall, attempt: Attempt) -> Verdict:
-        calls, policy = attempt.calls, _as_policy(self.policy).model_dump(mode="json")
+        calls, policy = attempt.calls, as_policy(self.policy).model_dump(mode="json")
         key = digest(tool_call_key(ctx), call.fingerprint, policy, str(self.cwd), self.delegated)
         if earlier := await asyncio.to_thread(calls.replay, key):
             count(self._memory, verdict := Verdict(**earlier.answer))
@@ -133,7 +130,7 @@ class PermissionGate(StepCapability):
         self, ctx: RunContext[Any], call: ToolCall, memory: GateMemory | None = None
     ) -> Verdict:
         view = running_view()
-        return await _as_policy(self.policy).acheck(
+        return await as_policy(self.policy).acheck(
             call,
             without_view(ctx.messages, view.prompt if view else ""),
             cwd=self.cwd or ".",

@@ -9,8 +9,7 @@ from dataclasses import replace
 
 from pydantic_ai import RunUsage
 
-from prefect_agentcore.runs._calls import CallLog
-from prefect_agentcore.runs._usage import Usage
+from prefect_agentcore.runs import CallLog, Usage
 
 _ROUNDING = 1e-9
 _lock = threading.Lock()

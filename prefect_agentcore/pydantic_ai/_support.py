@@ -21,9 +21,9 @@ from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHa
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
-from prefect_agentcore._model_calls import RecordedModel
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.pipelines._job import current_attempt
+from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._models import RecordedModel
+from prefect_agentcore.pipelines import current_attempt
 from prefect_agentcore.pydantic_ai._activity import StepCapability
 from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
 from prefect_agentcore.pydantic_ai._telling import hides_facts, look_up, running_view, with_view

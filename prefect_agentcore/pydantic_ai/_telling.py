@@ -7,13 +7,10 @@ from dataclasses import replace
 
 from pydantic_ai import ModelMessage, ModelRequest, TextContent, UserContent, UserPromptPart
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, one_line
 from prefect_agentcore.hooks import current_results
-from prefect_agentcore.permissions._transcripts import NOT_FROM_THE_USER
-from prefect_agentcore.results import Fact, ResultsView
-from prefect_agentcore.results._facts import key_of
-from prefect_agentcore.results._render import render_fact
+from prefect_agentcore.permissions import NOT_FROM_THE_USER
+from prefect_agentcore.results import Fact, ResultsView, key_of, render_fact
 
 _FACTS_A_PAGE = 50
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_ai import BinaryContent, TextContent, ToolFailed, ToolReturn, ToolReturnPart
 
 from prefect_agentcore.artifacts import Origin, Ticket
-from prefect_agentcore.pipelines._job import Attempt
+from prefect_agentcore.pipelines import Attempt
 
 KIND = "tool-result"
 MAX_FILE_BYTES = 5 * 2**20

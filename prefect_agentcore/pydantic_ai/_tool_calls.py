@@ -23,9 +23,9 @@ from pydantic_ai import (
 )
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
-from prefect_agentcore._documents import encode
-from prefect_agentcore._model_calls import messages_json
-from prefect_agentcore.pipelines._job import Attempt
+from prefect_agentcore._common import encode
+from prefect_agentcore._models import messages_json
+from prefect_agentcore.pipelines import Attempt
 from prefect_agentcore.pydantic_ai._activity import activity_of, tool_call_key
 from prefect_agentcore.pydantic_ai._effects import Effects, repeat_effects, watching_effects
 from prefect_agentcore.pydantic_ai._tickets import Ticketing

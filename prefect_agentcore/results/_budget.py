@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
-from prefect_agentcore._text import one_line
+from prefect_agentcore._common import one_line
 from prefect_agentcore.results._entries import Entry
 from prefect_agentcore.results._history import History, Reach
 from prefect_agentcore.results._options import EVERY_STEP

@@ -10,9 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._callbacks import settled
-from prefect_agentcore._documents import digest
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common import Secrets, digest, settled
 from prefect_agentcore.results._entries import Contribution, Entry, Source
 from prefect_agentcore.results._facts import ExtractInput, Extractor, Fact, distinct, key_of, normal_path
 from prefect_agentcore.results._file_digests import MISSING, file_digest

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.results._globs import check_globs
 
 FactKey = tuple[str, str, str]

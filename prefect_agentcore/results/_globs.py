@@ -14,7 +14,7 @@ from pathlib import Path, PureWindowsPath
 
 from wcmatch import glob as wcglob
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 
 _FLAGS = wcglob.GLOBSTAR | wcglob.BRACE | wcglob.DOTGLOB | wcglob.FORCEUNIX
 # A wildcard never leads into these folders. A glob that starts by spelling one out does.

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from prefect_agentcore._documents import ROOT, decode, digest, encode
+from prefect_agentcore._common import ROOT, decode, digest, encode
 from prefect_agentcore.results._entries import Contribution
 from prefect_agentcore.results._options import Settings
 from prefect_agentcore.storage import Bucket

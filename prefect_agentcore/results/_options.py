@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 
 EVERY_STEP = "*"
 MIN_ENTRY_CHARS = 80

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common import Secrets
 
 _MAX_KEPT_CHARS = 100_000
 

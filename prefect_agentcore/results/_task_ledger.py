@@ -10,8 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from prefect_agentcore._documents import decode, encode
-from prefect_agentcore.errors import RecordError
+from prefect_agentcore._common import RecordError, decode, encode
 from prefect_agentcore.results._history import History, Reach
 from prefect_agentcore.results._ledger import Ledger, Posting, tolerating
 

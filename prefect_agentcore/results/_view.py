@@ -8,8 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from prefect_agentcore._documents import digest_text
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, digest_text
 from prefect_agentcore.results._budget import Cut, Section
 from prefect_agentcore.results._entries import Entry
 from prefect_agentcore.results._facts import Fact, distinct

@@ -1,7 +1,84 @@
 """The run record: the only source of a run's progress."""
 
-from prefect_agentcore.runs._records import Question, RunStatus, Told
-from prefect_agentcore.runs._run import Run, StepReport, StepStatus
-from prefect_agentcore.runs._usage import Bill, Usage
+from prefect_agentcore.runs._answers import (
+    MAX_ANSWER_CHARS as MAX_ANSWER_CHARS,
+    checked_answer as checked_answer,
+    describe_questions as describe_questions,
+    match_answers as match_answers,
+    name_of as name_of,
+)
+from prefect_agentcore.runs._calls import (
+    CallLog as CallLog,
+    OverBudget as OverBudget,
+    bill_of as bill_of,
+    current_calls as current_calls,
+    read_calls as read_calls,
+)
+from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_ids as run_ids
+from prefect_agentcore.runs._diff import (
+    Change as Change,
+    FactChange as FactChange,
+    RunDiff as RunDiff,
+    StepChange as StepChange,
+    diff_runs as diff_runs,
+    fact_json as fact_json,
+    is_ticket as is_ticket,
+    listed as listed,
+)
+from prefect_agentcore.runs._identity import (
+    INPUT as INPUT,
+    Part as Part,
+    StepId as StepId,
+    is_bookkeeping as is_bookkeeping,
+    label_of as label_of,
+    lies_in as lies_in,
+    namespace_of as namespace_of,
+    path_of as path_of,
+    storage_name as storage_name,
+)
+from prefect_agentcore.runs._journal import (
+    Folder as Folder,
+    Journal as Journal,
+    Trail as Trail,
+    Turn as Turn,
+    execution_name as execution_name,
+    record_name as record_name,
+    turn_name as turn_name,
+)
+from prefect_agentcore.runs._lease import owning as owning, refuse_if_alive as refuse_if_alive
+from prefect_agentcore.runs._log import standing_records as standing_records
+from prefect_agentcore.runs._offers import OFFERS as OFFERS, Offer as Offer
+from prefect_agentcore.runs._pruning import (
+    OldRun as OldRun,
+    delete_offers as delete_offers,
+    delete_run as delete_run,
+    named_run as named_run,
+    old_runs as old_runs,
+)
+from prefect_agentcore.runs._records import (
+    EVERY_KEY as EVERY_KEY,
+    UNCHECKED as UNCHECKED,
+    Claim as Claim,
+    Ending as Ending,
+    Manifest as Manifest,
+    Parameter as Parameter,
+    Question,
+    Rerun as Rerun,
+    RunStatus,
+    Status as Status,
+    StepRecord as StepRecord,
+    Told,
+    Write as Write,
+    question_key as question_key,
+)
+from prefect_agentcore.runs._run import Overview as Overview, Run, StepReport, StepStatus
+from prefect_agentcore.runs._usage import (
+    Bill,
+    Meter as Meter,
+    Usage,
+    bill_rows as bill_rows,
+    one_call as one_call,
+    total as total,
+)
 
 __all__ = ["Bill", "Question", "Run", "RunStatus", "StepReport", "StepStatus", "Told", "Usage"]

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, one_line
 from prefect_agentcore.runs._records import Question
 
 MAX_ANSWER_CHARS = 20_000

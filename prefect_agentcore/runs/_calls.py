@@ -11,8 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from prefect_agentcore._documents import digest
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common import Secrets, digest
 from prefect_agentcore.runs._identity import StepId, label_of, storage_name
 from prefect_agentcore.runs._journal import Folder, Journal, record_name
 from prefect_agentcore.runs._records import StepRecord

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from prefect_agentcore._documents import ROOT, digest
-from prefect_agentcore.errors import RunNotFoundError
+from prefect_agentcore._common import ROOT, RunNotFoundError, digest
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._records import Claim
 from prefect_agentcore.storage import Bucket

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from prefect_agentcore._documents import digest
+from prefect_agentcore._common import digest
 
 INPUT = "(input)"
 """The name of the commit that holds the initial state of a run or a nested pipeline."""

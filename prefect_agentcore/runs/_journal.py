@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal
 
-from prefect_agentcore._documents import ROOT, Document, decode, encode
-from prefect_agentcore.errors import RecordError, RunRefusedError
+from prefect_agentcore._common import ROOT, Document, RecordError, RunRefusedError, decode, encode
 from prefect_agentcore.runs._identity import StepId, storage_name
 from prefect_agentcore.runs._records import (
     Answer,
@@ -21,8 +20,7 @@ from prefect_agentcore.runs._records import (
     StepRecord,
     question_key,
 )
-from prefect_agentcore.storage import Bucket
-from prefect_agentcore.storage._local import LocalBucket
+from prefect_agentcore.storage import Bucket, LocalBucket
 
 RUNS = f"{ROOT}runs/"
 _STEP_KEY = re.compile(r".*/\w+\.(?P<execution>\d+-\d+)\.(started|checkpoint|finished)\.json")

@@ -15,11 +15,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from prefect_agentcore._documents import encode
-from prefect_agentcore.errors import RunRefusedError, StorageError
+from prefect_agentcore._common import RunRefusedError, StorageError, encode
 from prefect_agentcore.runs._journal import Folder, Journal, Turn, turn_name
 from prefect_agentcore.runs._records import Claim
-from prefect_agentcore.storage._local import LocalBucket
+from prefect_agentcore.storage import LocalBucket
 
 if sys.platform != "win32":
     import fcntl

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from prefect_agentcore._documents import ROOT
+from prefect_agentcore._common import ROOT
 
 OFFERS = f"{ROOT}reuse/"
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from prefect_agentcore._documents import decode
+from prefect_agentcore._common import RecordError, RunRefusedError, decode
 from prefect_agentcore.artifacts import ArtifactBox
-from prefect_agentcore.errors import RecordError, RunRefusedError
-from prefect_agentcore.results._ledger import Ledger
+from prefect_agentcore.results import Ledger
 from prefect_agentcore.runs._catalog import Marker, find_run, markers
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._offers import OFFERS, Offer

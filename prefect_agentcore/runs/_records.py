@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
-from prefect_agentcore._documents import digest
-from prefect_agentcore.results._entries import Contribution, Entry
-from prefect_agentcore.results._view import Recorded
+from prefect_agentcore._common import digest
+from prefect_agentcore.results import Contribution, Entry, Recorded
 from prefect_agentcore.runs._identity import StepId, label_of
 from prefect_agentcore.runs._usage import Usage
-from prefect_agentcore.trace._verbs import Verb
+from prefect_agentcore.trace import Verb
 
 
 class RunStatus(StrEnum):

@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from prefect_agentcore.errors import RecordError, RunNotFoundError
+from prefect_agentcore._common import RecordError, RunNotFoundError
 from prefect_agentcore.runs._calls import bill_of, read_calls, read_requests
 from prefect_agentcore.runs._identity import StepId, is_bookkeeping
 from prefect_agentcore.runs._journal import Folder, Trail, Turn

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from prefect_agentcore.errors import AgentcoreError, StorageError
+from prefect_agentcore._common import AgentcoreError, StorageError
 
 _ADVICE_BY_STATUS = {
     401: "Check the credentials.",

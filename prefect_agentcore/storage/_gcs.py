@@ -14,7 +14,7 @@ from datetime import datetime
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from prefect_agentcore.errors import MissingExtraError
+from prefect_agentcore._common import MissingExtraError
 
 try:
     import requests

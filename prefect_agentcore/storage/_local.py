@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.storage._bucket import (
     CHUNK_BYTES,
     FILE_NAME_BYTES,

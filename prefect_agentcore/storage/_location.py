@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.storage._bucket import Bucket
 from prefect_agentcore.storage._local import LocalBucket
 from prefect_agentcore.storage._remote import RemoteBucket, checked_bucket_name, checked_prefix
+from prefect_agentcore.storage._service import Service
 
 _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?P<bucket>[^/]*)/?(?P<prefix>.*)", re.DOTALL)
 
@@ -28,11 +30,21 @@ def open_bucket(location: str | Path) -> Bucket:
         raise InvalidInputError(f"A store cannot be a {scheme}:// address. Give a folder, s3:// or gs://.")
     name = checked_bucket_name(url["bucket"])
     prefix = checked_prefix(url["prefix"]) if url["prefix"] else None
-    # Each SDK is optional, and slow to import.
     if scheme == "s3":
-        from prefect_agentcore.storage._s3 import S3Service
+        return RemoteBucket(s3_service(name), prefix)
+    return RemoteBucket(gcs_service(name), prefix)
 
-        return RemoteBucket(S3Service(name), prefix)
+
+def s3_service(bucket: str, *, short_segments: bool = False, **access: Any) -> Service:
+    """A bucket of S3. `access` holds the fields of `S3Access`."""
+    # Each SDK is optional, and slow to import.
+    from prefect_agentcore.storage._s3 import S3Access, S3Service
+
+    return S3Service(bucket, S3Access(**access), short_segments=short_segments)
+
+
+def gcs_service(bucket: str, **settings: Any) -> Service:
+    """A bucket of Google Cloud Storage. `settings` holds the other fields of `GCSService`."""
     from prefect_agentcore.storage._gcs import GCSService
 
-    return RemoteBucket(GCSService(name), prefix)
+    return GCSService(bucket, **settings)

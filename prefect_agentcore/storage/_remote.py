@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, Limits, ObjectInfo, checked_key, primed
 from prefect_agentcore.storage._failures import sanitised
 from prefect_agentcore.storage._service import NewObject, Service

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from prefect_agentcore.errors import MissingExtraError
+from prefect_agentcore._common import MissingExtraError
 
 try:
     import aiohttp

@@ -1,6 +1,11 @@
 """Tasks for any flow. Each takes JSON-able input and publishes its answer to the Prefect UI."""
 
-from prefect_agentcore.tasks._permissions import build_classifier_prompt, classify_action
+from prefect_agentcore.tasks._permissions import (
+    PolicyLike as PolicyLike,
+    as_policy as as_policy,
+    build_classifier_prompt,
+    classify_action,
+)
 from prefect_agentcore.tasks._trace import (
     fold_trace,
     slice_backward,

@@ -7,13 +7,10 @@ from uuid import UUID
 
 from prefect import Task
 
+from prefect_agentcore._common import InvalidInputError, decode_text
 from prefect_agentcore._locations import Store, open_run, resolve_shelf
-from prefect_agentcore._text import decode_text
-from prefect_agentcore.artifacts._box import ArtifactBox
-from prefect_agentcore.artifacts._tickets import Ticket, ref_of
-from prefect_agentcore.errors import InvalidInputError
-from prefect_agentcore.trace import CommitLog
-from prefect_agentcore.trace._log import MAX_LOG_BYTES, checked_log, names_a_file, parse_log
+from prefect_agentcore.artifacts import ArtifactBox, Ticket, ref_of
+from prefect_agentcore.trace import MAX_LOG_BYTES, CommitLog, checked_log, names_a_file, parse_log
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -11,9 +11,8 @@ from prefect.runtime import flow_run
 
 from prefect_agentcore._locations import load_block
 from prefect_agentcore.blocks import PermissionPolicy
-from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
-from prefect_agentcore.permissions._calls import as_call
-from prefect_agentcore.ui._verdicts import publish_prompt, publish_verdict
+from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict, as_call
+from prefect_agentcore.ui import publish_prompt, publish_verdict
 
 PolicyLike = PermissionPolicy | Mapping[str, Any] | str | None
 
@@ -31,7 +30,7 @@ def build_classifier_prompt(policy: PolicyLike = None, *, session_context: Seque
             and the default prose rules.
         session_context: Facts about this run, added to the policy's own.
     """
-    chosen = _as_policy(policy)
+    chosen = as_policy(policy)
     added = [session_context] if isinstance(session_context, str) else session_context
     prompt = chosen.model_copy(update={"session_context": [*chosen.session_context, *added]}).system_prompt()
     publish_prompt(prompt)
@@ -64,7 +63,7 @@ def classify_action(
         approved: A person has approved exactly this call. Deny patterns still apply.
         memory: Where blocks are counted. By default, one for each flow run in this process.
     """
-    pending, chosen, memory = as_call(call), _as_policy(policy), memory or _memory_of_this_run()
+    pending, chosen, memory = as_call(call), as_policy(policy), memory or _memory_of_this_run()
     if approved:
         memory.approve(pending)
     verdict = chosen.check(pending, transcript, cwd=cwd, judge=judge, delegated=delegated, memory=memory)
@@ -72,7 +71,7 @@ def classify_action(
     return verdict
 
 
-def _as_policy(policy: PolicyLike) -> PermissionPolicy:
+def as_policy(policy: PolicyLike) -> PermissionPolicy:
     if isinstance(policy, PermissionPolicy):
         return policy
     if isinstance(policy, str):

@@ -7,14 +7,30 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from prefect_agentcore.tasks._log_sources import LogSource, LogStore, LogTask, open_log
-from prefect_agentcore.trace import BackwardSlice, CommitLog, FoldedState, ForwardSlice, Provenance
-from prefect_agentcore.trace._inquiry import Inquiry
-from prefect_agentcore.trace._paths import Key, path_of
-from prefect_agentcore.trace._slices import DEFAULT_MAX_DEPTH, DEFAULT_MAX_NODES, EdgeBasis
-from prefect_agentcore.trace._typed_keys import format_key
-from prefect_agentcore.ui import _trace as pages
-from prefect_agentcore.ui._markdown import escape
-from prefect_agentcore.ui._publish import flush, publish
+from prefect_agentcore.trace import (
+    DEFAULT_MAX_DEPTH,
+    DEFAULT_MAX_NODES,
+    BackwardSlice,
+    CommitLog,
+    EdgeBasis,
+    FoldedState,
+    ForwardSlice,
+    Inquiry,
+    Key,
+    Provenance,
+    format_key,
+    path_of,
+)
+from prefect_agentcore.ui import (
+    backward_markdown,
+    escape,
+    flush,
+    forward_markdown,
+    provenance_markdown,
+    publish,
+    state_markdown,
+    value_markdown,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,7 +56,7 @@ def fold_trace(
             that of the run which made the ticket.
     """
     folded = open_log(log, store, scope).state_at(at)
-    _show(pages.state_markdown(folded), "The replayed state")
+    _show(state_markdown(folded), "The replayed state")
     return folded
 
 
@@ -61,7 +77,7 @@ def trace_value(
     opened = open_log(log, store, scope)
     path = _path(opened, key, at)
     value = opened.value_at(path, at)
-    _show(pages.value_markdown(path, value, at), f"The value of {format_key(path)}")
+    _show(value_markdown(path, value, at), f"The value of {format_key(path)}")
     return value
 
 
@@ -77,7 +93,7 @@ def trace_provenance(
     """Say which step each element of a list came from, and publish a table. See `trace_value`."""
     opened = open_log(log, store, scope)
     provenance = opened.provenance(_path(opened, key, at), at)
-    _show(pages.provenance_markdown(provenance), f"The elements of {format_key(provenance.key)}")
+    _show(provenance_markdown(provenance), f"The elements of {format_key(provenance.key)}")
     return provenance
 
 
@@ -97,7 +113,7 @@ def slice_backward(
     opened = open_log(log, store, scope)
     path = _path(opened, key, None if before is None else before - 1)
     causes = opened.slice_backward(path, before, max_depth, max_nodes, edge_attribution)
-    _show(pages.backward_markdown(causes), f"The causes of {format_key(path)}")
+    _show(backward_markdown(causes), f"The causes of {format_key(path)}")
     return causes
 
 
@@ -116,7 +132,7 @@ def slice_forward(
     opened = open_log(log, store, scope)
     path = _path(opened, key, None if before is None else before - 1)
     fed = opened.slice_forward(path, before, max_depth, max_nodes)
-    _show(pages.forward_markdown(fed), f"The impact of {format_key(path)}")
+    _show(forward_markdown(fed), f"The impact of {format_key(path)}")
     return fed
 
 

@@ -1,6 +1,6 @@
 """The conformance suite, for checking that another back end keeps the laws. It needs pytest."""
 
-from prefect_agentcore.errors import MissingExtraError
+from prefect_agentcore._common import MissingExtraError
 
 try:
     import pytest

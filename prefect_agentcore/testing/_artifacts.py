@@ -9,11 +9,8 @@ from typing import Any
 
 import pytest
 
-from prefect_agentcore.artifacts import ArtifactBox, Origin
-from prefect_agentcore.artifacts._clock import Clock
-from prefect_agentcore.artifacts._retention import Retention
-from prefect_agentcore.artifacts._shelf import Shelf
-from prefect_agentcore.errors import ArtifactIntegrityError, InvalidArtifactError, UnknownParentRefError
+from prefect_agentcore._common import ArtifactIntegrityError, InvalidArtifactError, UnknownParentRefError
+from prefect_agentcore.artifacts import ArtifactBox, Clock, Origin, Retention, Shelf
 from prefect_agentcore.storage import Bucket
 
 _PREFIX = "acme/ann/c1/"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.trace._bundles import detach_bundle, read_keys_of, stage_of, strings_in
 from prefect_agentcore.trace._index import LogIndex
 from prefect_agentcore.trace._reads import Reads

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from prefect_agentcore.errors import InvalidLogError
+from prefect_agentcore._common import InvalidLogError
 from prefect_agentcore.trace._values import MAX_DEPTH, SEPARATOR, detach
 
 Bundle = dict[str, Any]

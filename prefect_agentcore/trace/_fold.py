@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Final, Literal, get_args
 
-from prefect_agentcore.errors import InvalidInputError, InvalidLogError
+from prefect_agentcore._common import InvalidInputError, InvalidLogError
 from prefect_agentcore.trace._bundles import Bundle, Row, checked_path, defect_of, place_of
 from prefect_agentcore.trace._paths import list_index, read
 from prefect_agentcore.trace._values import ABSENT, SEPARATOR, detach

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from prefect_agentcore.errors import UnknownVerbError
+from prefect_agentcore._common import UnknownVerbError
 from prefect_agentcore.trace._bundles import Bundle, Row, row_number
 from prefect_agentcore.trace._fold import Fold, PaddingBudget
 from prefect_agentcore.trace._paths import CommitsByPath, read, relate

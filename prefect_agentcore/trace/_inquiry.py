@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.trace._backward import BackwardSlice, BackwardWalk
 from prefect_agentcore.trace._bundles import Commit, stage_of
 from prefect_agentcore.trace._forward import ForwardSlice, ForwardWalk

@@ -5,7 +5,7 @@ import re
 import sys
 from typing import Any, Final
 
-from prefect_agentcore.errors import InvalidLogError
+from prefect_agentcore._common import InvalidLogError
 
 MAX_FILE_DEPTH: Final = 20_000
 """A footprintjs execution tree nests once for each step, so a file may be far deeper than any value."""

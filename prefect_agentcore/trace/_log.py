@@ -9,8 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Final
 
-from prefect_agentcore._text import read_text
-from prefect_agentcore.errors import InvalidInputError, InvalidLogError
+from prefect_agentcore._common import InvalidInputError, InvalidLogError, read_text
 from prefect_agentcore.trace._backward import BackwardSlice, BackwardWalk
 from prefect_agentcore.trace._bundles import defect_of
 from prefect_agentcore.trace._forward import ForwardSlice, ForwardWalk

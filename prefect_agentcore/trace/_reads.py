@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from prefect_agentcore.errors import InvalidInputError, InvalidLogError
+from prefect_agentcore._common import InvalidInputError, InvalidLogError
 from prefect_agentcore.trace._index import LogIndex
 from prefect_agentcore.trace._paths import CommitsByPath, Key, path_of
 

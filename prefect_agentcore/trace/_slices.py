@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.trace._bundles import Bundle
 from prefect_agentcore.trace._reads import ReadsCoverage, ReadsKind
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
-from prefect_agentcore.errors import InvalidLogError
+from prefect_agentcore._common import InvalidLogError
 from prefect_agentcore.trace._bundles import defect_of, detach_bundle, stage_of
 from prefect_agentcore.trace._index import LogIndex
 from prefect_agentcore.trace._reads import ExecutionTree, Reads, ReadsSource

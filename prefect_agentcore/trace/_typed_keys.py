@@ -3,7 +3,7 @@
 import json
 import re
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.trace._paths import list_index
 from prefect_agentcore.trace._values import SEPARATOR
 

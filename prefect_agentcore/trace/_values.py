@@ -5,7 +5,7 @@ from enum import Enum
 from itertools import chain
 from typing import Any, Final, Literal
 
-from prefect_agentcore.errors import InvalidLogError
+from prefect_agentcore._common import InvalidLogError
 
 SEPARATOR: Final = "\x1f"
 """Joins the segments of a path."""

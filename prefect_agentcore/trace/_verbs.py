@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Final, Literal
 
-from prefect_agentcore.errors import InvalidLogError, UnknownVerbError
+from prefect_agentcore._common import InvalidLogError, UnknownVerbError
 from prefect_agentcore.trace._values import ABSENT, MAX_DEPTH
 
 Verb = Literal["set", "merge", "append", "delete"]

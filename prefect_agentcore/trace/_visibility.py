@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from prefect_agentcore.errors import InvalidLogError
+from prefect_agentcore._common import InvalidLogError
 
 _MAX_BITS: Final = 2**31
 

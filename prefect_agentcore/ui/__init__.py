@@ -1,3 +1,27 @@
 """What we show in the Prefect UI. Nothing here is public."""
 
+from prefect_agentcore.ui._logs import log as log, warn as warn
+from prefect_agentcore.ui._markdown import code_block as code_block, escape as escape
+from prefect_agentcore.ui._publish import flush as flush, publish as publish
+from prefect_agentcore.ui._results import (
+    publish_ledger as publish_ledger,
+    publish_run as publish_run,
+    publish_step as publish_step,
+)
+from prefect_agentcore.ui._temporary_server import (
+    note_ended as note_ended,
+    wait_until_recorded as wait_until_recorded,
+)
+from prefect_agentcore.ui._trace import (
+    backward_markdown as backward_markdown,
+    forward_markdown as forward_markdown,
+    provenance_markdown as provenance_markdown,
+    state_markdown as state_markdown,
+    value_markdown as value_markdown,
+)
+from prefect_agentcore.ui._verdicts import (
+    publish_prompt as publish_prompt,
+    publish_verdict as publish_verdict,
+)
+
 __all__: list[str] = []

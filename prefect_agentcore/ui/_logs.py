@@ -5,7 +5,7 @@ import logging
 from prefect.exceptions import MissingContextError
 from prefect.logging import get_logger, get_run_logger
 
-from prefect_agentcore._text import printable
+from prefect_agentcore._common import printable
 
 HOOK_PREFIX = "agentcore_"
 """Our hooks' names start with this. Prefect logs two lines for each call of a hook, which nobody wants."""

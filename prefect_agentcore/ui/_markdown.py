@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from prefect_agentcore._text import one_line, printable
+from prefect_agentcore._common import one_line, printable
 
 # Colons and dots are left alone, or every path and sentence would be unreadable as source. The exception
 # is the start of an address: in a bare link, the UI would show the codes that follow as they are written.

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from uuid import UUID
 
 from prefect_agentcore.artifacts import Ticket
-from prefect_agentcore.results import Entry, ResultsView
-from prefect_agentcore.results._entries import Contribution
-from prefect_agentcore.runs import Run
-from prefect_agentcore.runs._usage import bill_rows
+from prefect_agentcore.results import Contribution, Entry, ResultsView
+from prefect_agentcore.runs import Run, bill_rows
 from prefect_agentcore.ui._markdown import code_block, escape, table
 from prefect_agentcore.ui._publish import keep_current, publish
 

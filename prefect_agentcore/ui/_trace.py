@@ -4,11 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.trace import BackwardSlice, FoldedState, ForwardSlice, Life, Provenance
-from prefect_agentcore.trace._previews import preview
-from prefect_agentcore.trace._slices import describe_cut
-from prefect_agentcore.trace._typed_keys import format_key
+from prefect_agentcore._common import one_line
+from prefect_agentcore.trace import (
+    BackwardSlice,
+    FoldedState,
+    ForwardSlice,
+    Life,
+    Provenance,
+    describe_cut,
+    format_key,
+    preview,
+)
 from prefect_agentcore.ui._markdown import code_block, escape, table
 
 _MAX_ROWS = 200

@@ -6,9 +6,8 @@ from dataclasses import asdict
 from prefect.events import emit_event
 from prefect.logging import get_logger
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.permissions import ToolCall, Verdict
-from prefect_agentcore.permissions._masking import mask_secrets
+from prefect_agentcore._common import one_line
+from prefect_agentcore.permissions import ToolCall, Verdict, mask_secrets
 from prefect_agentcore.ui._markdown import code_block, escape, table
 from prefect_agentcore.ui._publish import publish
 

@@ -9,8 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore.artifacts import Origin
 from prefect_agentcore.artifacts._envelope import Envelope, seal, unseal

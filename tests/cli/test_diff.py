@@ -5,8 +5,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from pydantic import SecretStr
 from pydantic_ai import Agent
 
@@ -15,7 +14,7 @@ from prefect_agentcore.cli import main
 from prefect_agentcore.errors import RunWaiting
 from prefect_agentcore.extractors import python_symbols
 from prefect_agentcore.pydantic_ai import StepSupport
-from prefect_agentcore.runs._changes import Comparer
+from prefect_agentcore.runs._diff._changes import Comparer
 from tests.support.openai_stub import OpenAIStub, tool_calls
 from tests.support.pipelines import Switch, flow_of, python
 

@@ -2,8 +2,7 @@
 
 import pytest
 import review
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from markdown_it import MarkdownIt
 
 from prefect_agentcore.errors import InvalidInputError

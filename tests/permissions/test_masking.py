@@ -1,6 +1,6 @@
 import pytest
 
-from prefect_agentcore._secrets import MASK
+from prefect_agentcore._common._secrets import MASK
 from prefect_agentcore.permissions._masking import mask_secrets
 
 SECRET = "Zq8xW2mVt5LkP0aB7cYd"

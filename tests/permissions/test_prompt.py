@@ -3,8 +3,7 @@ import re
 from collections.abc import Sequence
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.permissions import (

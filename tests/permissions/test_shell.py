@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore import PermissionPolicy
 from tests.permissions.scripted import ALLOW, BLOCK, ScriptedJudge, bash

@@ -11,11 +11,10 @@ from pathlib import Path
 
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore import open_run, resume, step
-from prefect_agentcore._secrets import Secrets
+from prefect_agentcore._common._secrets import Secrets
 from prefect_agentcore.errors import StateConflictError, StateError
 from prefect_agentcore.extractors import python_symbols
 from prefect_agentcore.pipelines import State

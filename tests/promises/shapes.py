@@ -4,7 +4,7 @@ import dataclasses
 import json
 from typing import get_args, get_type_hints
 
-from prefect_agentcore._documents import encode
+from prefect_agentcore._common._documents import encode
 from prefect_agentcore.results._ledger import Posting
 from prefect_agentcore.runs._calls import Call, Request
 from prefect_agentcore.runs._offers import Offer

@@ -1,8 +1,7 @@
 import os
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore.errors import InvalidInputError
 from prefect_agentcore.results._globs import find_files, matches

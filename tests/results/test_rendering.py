@@ -3,8 +3,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore import EntryOptions, Fact
 from prefect_agentcore.errors import InvalidInputError

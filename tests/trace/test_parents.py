@@ -1,8 +1,7 @@
 """Logs whose bundles say which commits they could see."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from prefect_agentcore.errors import InvalidLogError
 from prefect_agentcore.trace import CommitLog

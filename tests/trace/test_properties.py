@@ -1,8 +1,7 @@
 import json
 import random
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from prefect_agentcore.trace import ABSENT, CommitLog, CommitRangeIndex, apply_bundle
 from tests.trace.logs import SEPARATOR, canonical

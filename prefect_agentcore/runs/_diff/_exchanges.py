@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prefect_agentcore.runs._calls import Call
-from prefect_agentcore.runs._changes import Comparer
+from prefect_agentcore.runs._diff._changes import Comparer
 
 # Providers make these anew for each response, whatever it says.
 _INCIDENTAL = ("id", "tool_call_id", "signature", "provider_details")

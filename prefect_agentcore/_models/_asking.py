@@ -1,20 +1,22 @@
-"""A pydantic-ai model name becomes a judge or a summariser. pydantic-ai is imported only when needed."""
+"""A pydantic-ai model name becomes a judge or a summariser."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from prefect_agentcore._text import one_line
-from prefect_agentcore.errors import InvalidInputError, MissingExtraError
-from prefect_agentcore.permissions._classifier import REPLY_SCHEMA, Judge, JudgeFailed
+from pydantic_ai import exceptions
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelRequest, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.output import OutputObjectDefinition
+
+from prefect_agentcore._common import InvalidInputError, one_line
+from prefect_agentcore._models._recorded import RecordedModel
+from prefect_agentcore.permissions import REPLY_SCHEMA, Judge, JudgeFailed
 from prefect_agentcore.results import SummaryRequest
-from prefect_agentcore.runs._calls import current_calls
-
-if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelResponse
-    from pydantic_ai.models import Model
+from prefect_agentcore.runs import current_calls
 
 _MAX_REPLY_TOKENS = 4096  # A reasoning model's thoughts count too.
 _SUMMARY_SYSTEM = (
@@ -25,11 +27,6 @@ _SETUP_STATUSES = (401, 403, 404)
 
 def model_judge(name: str) -> Judge:
     """A judge that makes one request a call. The gate owns the time-out and the retries."""
-    try:
-        from pydantic_ai import exceptions
-        from pydantic_ai.models import infer_model
-    except ImportError:
-        raise MissingExtraError("Judging with a model", "ai") from None
     try:
         model = infer_model(name)
     except Exception as error:  # An unknown name, a missing key or SDK: each provider has its own class.
@@ -63,8 +60,6 @@ def summarizer(model: str) -> Callable[[SummaryRequest], Awaitable[Any]]:
         raise InvalidInputError("summarizer() takes a model's name, such as 'openai:gpt-5-mini'.")
 
     async def summarize(request: SummaryRequest) -> Any:
-        from pydantic_ai.models import infer_model
-
         response = await _request(
             infer_model(model),
             _SUMMARY_SYSTEM,
@@ -96,13 +91,6 @@ async def _request(
     capped: bool = True,
 ) -> ModelResponse:
     """Every request of ours goes through here, so that none is left off a bill."""
-    from pydantic_ai.direct import model_request
-    from pydantic_ai.messages import ModelRequest
-    from pydantic_ai.models import ModelRequestParameters
-    from pydantic_ai.output import OutputObjectDefinition
-
-    from prefect_agentcore._model_calls import RecordedModel
-
     if calls := current_calls.get():
         model = RecordedModel(model, calls, capped=capped)
     parameters = ModelRequestParameters()

@@ -18,11 +18,9 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings, merge_model_settings
 from pydantic_core import to_jsonable_python
 
-from prefect_agentcore._documents import digest, digest_text
-from prefect_agentcore._secrets import Secrets
-from prefect_agentcore.permissions._masking import mask_secrets
-from prefect_agentcore.runs._calls import CallLog
-from prefect_agentcore.runs._usage import Usage, one_call, total
+from prefect_agentcore._common import Secrets, digest, digest_text
+from prefect_agentcore.permissions import mask_secrets
+from prefect_agentcore.runs import CallLog, Usage, one_call, total
 
 _UNSENT = frozenset({"timestamp", "metadata", "retry", "answered_by", "ui_visibility"})
 _TRANSPORT_SETTINGS = frozenset({"timeout", "max_retries"})

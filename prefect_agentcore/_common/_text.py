@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore._common._errors import InvalidInputError
 
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _BYTE_ORDER_MARKS = (

@@ -9,19 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from prefect_agentcore._documents import digest
-from prefect_agentcore.errors import AgentcoreError
-from prefect_agentcore.results._entries import Entry
-from prefect_agentcore.results._facts import Fact
-from prefect_agentcore.results._history import History
+from prefect_agentcore._common import AgentcoreError, digest
+from prefect_agentcore.results import Entry, Fact, History
 from prefect_agentcore.runs._calls import Call, read_requests
-from prefect_agentcore.runs._exchanges import Exchanges
+from prefect_agentcore.runs._diff._exchanges import Exchanges
 from prefect_agentcore.runs._identity import StepId, storage_name
 from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._records import UNCHECKED, Answer, StepRecord, Write
 from prefect_agentcore.runs._run import Run
-from prefect_agentcore.trace._values import ABSENT
-from prefect_agentcore.trace._verbs import TOTAL_VERBS, next_value
+from prefect_agentcore.trace import ABSENT, TOTAL_VERBS, next_value
 
 
 @dataclass

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from prefect_agentcore.runs._changes import Comparer
-from prefect_agentcore.runs._evidence import Evidence, entry_json, files_at_start, write_json
-from prefect_agentcore.runs._exchanges import Exchanges, Parting
+from prefect_agentcore.runs._diff._changes import Comparer
+from prefect_agentcore.runs._diff._evidence import Evidence, entry_json, files_at_start, write_json
+from prefect_agentcore.runs._diff._exchanges import Exchanges, Parting
 from prefect_agentcore.runs._identity import INPUT, Part, StepId, label_of
 from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, RunStatus, StepRecord
-from prefect_agentcore.trace._values import ABSENT
+from prefect_agentcore.trace import ABSENT
 
 _MAX_NAMED = 5
 _ENDED = ("done", "skipped", "failed")

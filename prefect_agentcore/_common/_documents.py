@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from prefect_agentcore.errors import RecordError
+from prefect_agentcore._common._errors import RecordError
 
 FORMAT = 1
 ROOT = ".agentcore/"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from prefect_agentcore.results._facts import Fact, FactKey
-from prefect_agentcore.runs._causes import Cause, Inquest
-from prefect_agentcore.runs._changes import Change, Comparer
-from prefect_agentcore.runs._evidence import Evidence, entry_json, fact_json, write_json
+from prefect_agentcore.results import Fact, FactKey
+from prefect_agentcore.runs._diff._causes import Cause, Inquest
+from prefect_agentcore.runs._diff._changes import Change, Comparer
+from prefect_agentcore.runs._diff._evidence import Evidence, entry_json, fact_json, write_json
 from prefect_agentcore.runs._identity import StepId, label_of
 from prefect_agentcore.runs._records import StepRecord
 from prefect_agentcore.runs._run import Run

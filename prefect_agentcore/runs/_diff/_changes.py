@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from prefect_agentcore.artifacts._tickets import ref_of
-from prefect_agentcore.trace._values import ABSENT
+from prefect_agentcore.artifacts import ref_of
+from prefect_agentcore.trace import ABSENT
 
 _POSSIBLE_REF = re.compile(r"\bart_\w+")
 
