@@ -11,7 +11,7 @@ from uuid import UUID
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.results import Ledger
-from prefect_agentcore.runs import Folder, Manifest, Overview, Run, find_run
+from prefect_agentcore.runs import Folder, Manifest, Overview, Run, RunRecord, RunStore, find_run
 from prefect_agentcore.storage import Bucket, open_bucket
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ def open_run(id: str | UUID, store: Store = None) -> Run:
 
 def read_run(folder: Folder, store: Store) -> Run:
     overview = Overview.load(folder)
-    return Run(overview, folder.trails(), folder.answers(), folder, partial(box_of, overview.manifest, store))
+    stored = RunStore(folder, partial(box_of, overview.manifest, store))
+    return Run(RunRecord(overview, folder.trails(), folder.answers(), stored))
 
 
 def box_of(manifest: Manifest, store: Store) -> ArtifactBox:
@@ -112,12 +113,14 @@ def location_of(store: Store) -> str:
     return _UNSAVED + url if fields.get("endpoint_url") or "bucket" not in fields else url
 
 
-def slug_of(block: Any) -> str | None:
-    """The slug of a block that has been saved."""
-    from prefect.blocks.core import BlockNotSavedError
+def slug_of(value: object) -> str | None:
+    """The slug of a block that has been saved. Anything else has none."""
+    from prefect.blocks.core import Block, BlockNotSavedError
 
+    if not isinstance(value, Block):
+        return None
     try:
-        return str(block.get_block_placeholder()).removeprefix("prefect.blocks.").replace(".", "/", 1)
+        return str(value.get_block_placeholder()).removeprefix("prefect.blocks.").replace(".", "/", 1)
     except BlockNotSavedError:
         return None
 

@@ -1,6 +1,10 @@
 """What every package needs: errors, stored documents, text, secrets and users' callbacks."""
 
-from prefect_agentcore._common._callbacks import call_off_loop as call_off_loop, settled as settled
+from prefect_agentcore._common._callbacks import (
+    call_off_loop as call_off_loop,
+    from_setting as from_setting,
+    settled as settled,
+)
 from prefect_agentcore._common._documents import (
     ROOT as ROOT,
     Document as Document,
@@ -8,6 +12,7 @@ from prefect_agentcore._common._documents import (
     digest as digest,
     digest_text as digest_text,
     encode as encode,
+    stored_fields as stored_fields,
 )
 from prefect_agentcore._common._errors import (
     AgentcoreError as AgentcoreError,

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,6 +20,11 @@ def settled(result: Any) -> Any:
         return asyncio.run(wait_for(result))
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(contextvars.copy_context().run, asyncio.run, wait_for(result)).result()
+
+
+def from_setting(setting: Any, source: Mapping[str, Any]) -> Any:
+    """The value of a setting that may be a function of the state, or of a flow's parameters."""
+    return settled(setting(source)) if callable(setting) else setting
 
 
 async def call_off_loop(callback: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

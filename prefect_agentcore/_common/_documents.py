@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from prefect_agentcore._common._errors import RecordError
 
-FORMAT = 1
+FORMAT = 2
 ROOT = ".agentcore/"
 """Where documents live in a bucket. Artifact keys escape dots, so no tenant can reach it."""
 
@@ -21,7 +21,7 @@ Document = TypeVar("Document")
 def encode(document: object) -> bytes:
     """A dataclass as JSON. Fields that have their default value are left out."""
     return json.dumps(
-        {"format": FORMAT, **_fields(document)}, default=_fields, separators=(",", ":")
+        {"format": FORMAT, **stored_fields(document)}, default=stored_fields, separators=(",", ":")
     ).encode()
 
 
@@ -51,7 +51,8 @@ def digest_text(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def stored_fields(value: Any) -> dict[str, Any]:
+    """The fields of a dataclass that do not have their default value, or the items of a mapping."""
     if isinstance(value, Mapping):
         return dict(value)
     kind: type = type(value)
@@ -60,7 +61,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 def _fields_by_name(value: Any) -> dict[str, Any]:
     """The order in which a class declares its fields is no part of the format."""
-    return dict(value) if isinstance(value, Mapping) else dict(sorted(_fields(value).items()))
+    return dict(value) if isinstance(value, Mapping) else dict(sorted(stored_fields(value).items()))
 
 
 @cache

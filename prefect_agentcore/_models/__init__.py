@@ -1,4 +1,7 @@
 """Calls of pydantic-ai models, for agents, judges and summaries. It needs the `ai` extra."""
 
 from prefect_agentcore._models._asking import model_judge as model_judge, summarizer as summarizer
-from prefect_agentcore._models._recorded import RecordedModel as RecordedModel, messages_json as messages_json
+from prefect_agentcore._models._conversation import Conversation as Conversation
+from prefect_agentcore._models._json import message_json as message_json
+from prefect_agentcore._models._recorded import RecordedModel as RecordedModel
+from prefect_agentcore._models._view import with_view as with_view, without_view as without_view

@@ -13,10 +13,11 @@ from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.output import OutputObjectDefinition
 
 from prefect_agentcore._common import InvalidInputError, one_line
+from prefect_agentcore._models._conversation import Conversation
 from prefect_agentcore._models._recorded import RecordedModel
+from prefect_agentcore.agents import current_step
 from prefect_agentcore.permissions import REPLY_SCHEMA, Judge, JudgeFailed
 from prefect_agentcore.results import SummaryRequest
-from prefect_agentcore.runs import current_calls
 
 _MAX_REPLY_TOKENS = 4096  # A reasoning model's thoughts count too.
 _SUMMARY_SYSTEM = (
@@ -91,8 +92,10 @@ async def _request(
     capped: bool = True,
 ) -> ModelResponse:
     """Every request of ours goes through here, so that none is left off a bill."""
-    if calls := current_calls.get():
-        model = RecordedModel(model, calls, capped=capped)
+    conversation = None
+    if step := current_step.get():
+        conversation = Conversation(step.calls, capped=capped)
+        model = RecordedModel(model, conversation)
     parameters = ModelRequestParameters()
     if schema is not None:
         parameters = ModelRequestParameters(
@@ -100,9 +103,12 @@ async def _request(
             output_object=OutputObjectDefinition(schema, name="reply", strict=strict),
         )
     async with model:
-        return await model_request(
+        response = await model_request(
             model,
             [ModelRequest.user_text_prompt(user, instructions=system)],
             model_settings={"max_tokens": max_tokens, "max_retries": 0, "temperature": 0},
             model_request_parameters=parameters,
         )
+    if conversation:
+        conversation.end()
+    return response

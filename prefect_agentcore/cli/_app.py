@@ -15,7 +15,7 @@ from prefect_agentcore.errors import RunStopped, RunWaiting
 _COMMANDS = {
     "runs": ("_inspect:runs", "List runs, the most recently active first."),
     "show": ("_inspect:show", "Show a run and its steps."),
-    "told": ("_inspect:told", "Show what a step was told of earlier steps."),
+    "told": ("_told:told", "Show what a step was told of earlier steps."),
     "state": ("_trace:state", "Show the state of a run or a log."),
     "why": ("_trace:why", "Say which step wrote a value, and from what."),
     "impact": ("_trace:impact", "Say what a value fed."),

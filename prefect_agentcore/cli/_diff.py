@@ -22,6 +22,7 @@ from prefect_agentcore.runs import (
     fact_json,
     is_ticket,
     listed,
+    record_of,
 )
 from prefect_agentcore.trace import ABSENT, SEPARATOR, format_key, preview
 
@@ -122,8 +123,8 @@ def _print_bills(before: Run, after: Run) -> None:
 
 def _as_json(before: Run, after: Run, found: RunDiff) -> dict[str, Any]:
     return {
-        "before": {**summary(before._overview), "bill": asdict(before.bill)},
-        "after": {**summary(after._overview), "bill": asdict(after.bill)},
+        "before": {**summary(record_of(before).overview), "bill": asdict(before.bill)},
+        "after": {**summary(record_of(after).overview), "bill": asdict(after.bill)},
         "state": [
             {
                 "key": _key(change),

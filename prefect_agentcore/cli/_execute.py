@@ -24,7 +24,7 @@ from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines import Planned, plan_rerun, store_submitted
-from prefect_agentcore.runs import Folder, Run, RunStatus, match_answers
+from prefect_agentcore.runs import Folder, Run, RunStatus, match_answers, record_of
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
@@ -83,7 +83,7 @@ def answer(
     folder, matched = Folder(resolve_bucket(place), source.id), match_answers(source.questions, {id: value})
     # The first answer stands, and that may be in a form which no worker has read yet.
     with suppress(HTTPError):
-        store_submitted(folder, source._overview.turn)
+        store_submitted(folder, record_of(source).overview.turn)
     folder.store_answers(matched)
     note("The answer is stored.")
     source = open_run(source.id, place)  # It may have begun to wait since, without seeing the answer.
@@ -153,7 +153,7 @@ def _open(run: str, store: str | None) -> tuple[Run, Store]:
 def _load(source: Run, entrypoint: str | None, params: Sequence[str]) -> tuple[Any, dict[str, Any]]:
     texts = split_assignments(params, "--param")
     with redirect_stdout(sys.stderr):
-        flow = load_pipeline(source._overview.turn.claim, entrypoint)
+        flow = load_pipeline(record_of(source).overview.turn.claim, entrypoint)
     return flow, typed_parameters(flow, texts)
 
 
@@ -182,7 +182,7 @@ def _report(execute: Callable[[], Run], *, json: bool) -> None:
 
 def _deployment_continues(run: Run, folder: Folder) -> bool:
     """Whether a worker will take up the run's answers. A suspended flow run is resumed to that end."""
-    turn = run._overview.turn
+    turn = record_of(run).overview.turn
     claim = turn.claim
     if not (claim.deployed and run.status == RunStatus.WAITING):
         return claim.deployed and run.status == RunStatus.RUNNING

@@ -11,7 +11,16 @@ from prefect_agentcore._common import RecordError, one_line
 from prefect_agentcore._locations import open_run, resolve_bucket
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
-from prefect_agentcore.runs import Folder, Overview, Run, RunStatus, bill_rows, describe_questions, run_ids
+from prefect_agentcore.runs import (
+    Folder,
+    Overview,
+    Run,
+    RunStatus,
+    bill_rows,
+    describe_questions,
+    record_of,
+    run_ids,
+)
 from prefect_agentcore.storage import Bucket
 
 _QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")
@@ -62,31 +71,12 @@ def show(run: RunArgument, /, *, json: JsonFlag = False, store: StoreOption = No
     print_run(open_run(run, store), json=json)
 
 
-def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
-    """Show what a step was told of earlier steps, and the requests that its agents sent.
-
-    Args:
-        step: Its label, as `show` gives it.
-    """
-    view = open_run(run, store).told(step)
-    if json:
-        print_json({"step": step, **asdict(view)})
-        return
-    if view.prompt:
-        print_text(view.prompt)
-    for number, request in enumerate(view.requests, 1):
-        print_text(f"\nRequest {number} of {len(view.requests)}:")
-        print_json(request)
-    if not (view.prompt or view.requests):
-        note(f"Step {step!r} was told nothing.")
-
-
 def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
     if json:
         steps = [{"label": label, **asdict(step)} for label, step in run.steps.items()]
         print_json(
             {
-                **summary(run._overview),
+                **summary(record_of(run).overview),
                 "steps": steps,
                 "questions": [{name: getattr(q, name) for name in _QUESTION_FIELDS} for q in run.questions],
                 "bill": asdict(run.bill),
@@ -95,7 +85,7 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
         return
     print_text(one_line(f"{run.name} ({run.pipeline}): {run.status}"))
     print_text(f"Run {run.id}, started {run.created:%Y-%m-%d %H:%M:%S} UTC")
-    if rerun := run._overview.manifest.rerun:
+    if rerun := record_of(run).overview.manifest.rerun:
         print_text(one_line(f"A rerun of {rerun.of} from {rerun.from_step}"))
     if run.reason:
         print_text(one_line(run.reason))

@@ -12,11 +12,12 @@ from prefect import Task
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.context import FlowRunContext, TaskRunContext
 
-from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, from_setting
 from prefect_agentcore._locations import Store
+from prefect_agentcore.agents import current_step
 from prefect_agentcore.blocks import ResultsLedger
 from prefect_agentcore.hooks import _recipes
-from prefect_agentcore.hooks._task_results import Declared, TaskResults, chosen
+from prefect_agentcore.hooks._task_results import Declared, TaskResults
 from prefect_agentcore.results import (
     Cut,
     EntryOptions,
@@ -25,7 +26,6 @@ from prefect_agentcore.results import (
     ResultsView,
     Summarizer,
     as_extractors,
-    current_view,
     step_names,
 )
 from prefect_agentcore.ui import warn
@@ -90,8 +90,8 @@ def current_results() -> ResultsView:
     if task is not None and task.task_run.id in _running:
         results = _running[task.task_run.id]
         return results.view if results else ResultsView(History(), Cut())
-    if (view := current_view.get()) is not None:
-        return view
+    if (step := current_step.get()) is not None:
+        return step.view
     where = (
         f"Task {task.task.name!r} has no results hooks" if task else "current_results() is outside any task"
     )
@@ -120,13 +120,13 @@ class _Hooks:
             if results := _running[task_run_id]:
                 results.start_attempt()
             return
-        if current_view.get() is not None:
+        if current_step.get() is not None:
             return  # Inside a pipeline's step, a task shares the step's view and entry.
         _running[task_run_id] = None
         task, flow = TaskRunContext.get(), FlowRunContext.get()
         if task is None or flow is None or flow.flow_run is None:
             return
-        ledger = chosen(self._declared.ledger, flow.parameters)
+        ledger = from_setting(self._declared.ledger, flow.parameters or {})
         if ledger is not False and not (ledger is None and callable(self._declared.ledger)):
             _running[task_run_id] = TaskResults(
                 self._declared, None if ledger is True else ledger, task, flow

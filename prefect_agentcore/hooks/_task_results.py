@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext, TaskRunContext
 
-from prefect_agentcore._common import Secrets, digest, settled
+from prefect_agentcore._common import Secrets, digest, from_setting
 from prefect_agentcore.hooks._flow_runs import attempt_of, root_attempt
 from prefect_agentcore.hooks._recipes import recipes
 from prefect_agentcore.results import (
@@ -22,6 +21,7 @@ from prefect_agentcore.results import (
     Posting,
     Producer,
     Recorded,
+    Recorder,
     ResultsView,
     Summarizer,
     cut,
@@ -51,14 +51,14 @@ class TaskResults:
         self._ledger, self._shared = self._root.open(results)
         self._persists = task.persist_result
         run, attempt = str(flow.flow_run.id), attempt_of(flow.flow_run)
-        self._standing = standing = self._shared.before(declared.after, run, attempt, warn)
+        self._position = position = self._shared.before(declared.after, run, attempt, warn)
         secrets = Secrets.within(flow.parameters)
         self._producer = Producer(
             id=str(task.task_run.id),
             step=task.task.name,
             # Prefect's own names for task runs have a random ending.
             label=secrets.mask(task.task_run.name) if task.task.task_run_name else task.task.name,
-            order=(standing.wave,),
+            order=(position.wave,),
             extractors=declared.extractors,
             recipe=declared.recipe,
             options=declared.entry,
@@ -67,13 +67,15 @@ class TaskResults:
             contribution=Contribution(),
             id=self._producer.id,
             step=self._producer.step,
-            parents=standing.parents,
-            wave=standing.wave,
+            parents=position.parents,
+            wave=position.wave,
             flow_run=run,
             attempt=attempt,
         )
         self._extraction = Extraction(
-            workdir=Path(chosen(declared.workdir, flow.parameters) or ".").expanduser().absolute(),
+            workdir=Path(from_setting(declared.workdir, flow.parameters or {}) or ".")
+            .expanduser()
+            .absolute(),
             state=task.parameters,
             settings=self._ledger.settings,
             warn=warn,
@@ -82,11 +84,12 @@ class TaskResults:
             secrets=secrets,
         )
         names = {self._producer.step, self._producer.label}
-        self._cut = cut(standing.history, standing.reach, names, self._ledger.settings.max_chars)
+        self._cut = cut(position.history, position.reach, names, self._ledger.settings.max_chars)
         self.start_attempt()
 
     def start_attempt(self) -> None:
-        self.view = ResultsView(self._standing.history, self._cut)
+        self._recorder = Recorder()
+        self.view = ResultsView(self._position.history, self._cut, self._recorder)
 
     def finish(self, state: State[Any]) -> None:
         cache_key = self._cache_key(state)
@@ -95,7 +98,7 @@ class TaskResults:
             contribution = self._rebuilt(cached.contribution.entry if cached else None)
         else:
             contribution = self._extraction.contribute(
-                self._producer, self._standing.history, self.view._recorded(), partial=state.is_failed()
+                self._producer, self._position.history, self._recorder.recorded(), partial=state.is_failed()
             )
             if cache_key and contribution.entry:
                 self._ledger.write(
@@ -115,7 +118,7 @@ class TaskResults:
         )
         recorded = Recorded(earlier.files if earlier else (), tuple(reported))
         rebuilt = self._extraction.contribute(
-            self._producer, self._standing.history, recorded, source="rebuilt"
+            self._producer, self._position.history, recorded, source="rebuilt"
         )
         if earlier and rebuilt.entry and rebuilt.entry.file_digests == earlier.file_digests:
             return replace(rebuilt, entry=replace(rebuilt.entry, summary=earlier.summary))
@@ -126,7 +129,3 @@ class TaskResults:
         if not (self._persists and result_key and state.is_completed()):
             return None
         return f"{self._ledger.shared_prefix}cached/{digest(result_key)}.json"
-
-
-def chosen(setting: Any, parameters: Mapping[str, Any] | None) -> Any:
-    return settled(setting(parameters or {})) if callable(setting) else setting

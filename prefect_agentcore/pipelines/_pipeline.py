@@ -2,42 +2,28 @@
 
 from __future__ import annotations
 
-import asyncio
-import functools
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, cast, overload
+from typing import Any, cast
 
-from prefect import Flow
-
-from prefect_agentcore._common import DeclarationError, InvalidInputError, digest_text
+from prefect_agentcore._common import DeclarationError
 from prefect_agentcore._locations import Store
-from prefect_agentcore.pipelines._code import fingerprint
-from prefect_agentcore.pipelines._definition import (
-    DEFINITION_ATTRIBUTE,
+from prefect_agentcore.pipelines._declare import (
     Definition,
     OfState,
+    PipelineFlow,
     Results,
+    Step,
+    file_version,
+    option_faults,
     ordered_steps,
+    pipeline_code,
+    seed_extractors,
+    unknown_option,
 )
-from prefect_agentcore.pipelines._execution import Execution
-from prefect_agentcore.pipelines._setup import checked_scope
-from prefect_agentcore.pipelines._steps import Step, unknown_option
-from prefect_agentcore.results import Extractor, Extractors, Summarizer, as_extractors
-from prefect_agentcore.runs import Run
-
-P = ParamSpec("P")
-
-
-class _Decorator(Protocol):
-    @overload
-    def __call__(  # type: ignore[overload-overlap]
-        self, function: Callable[P, Awaitable[object]], /
-    ) -> Flow[P, Coroutine[Any, Any, Run]]: ...
-    @overload
-    def __call__(self, function: Callable[P, object], /) -> Flow[P, Run]: ...
+from prefect_agentcore.pipelines._prefect import FLOW_OPTIONS, FlowDecorator, make_flow, task_option_faults
+from prefect_agentcore.results import Extractors, Summarizer
 
 
 def pipeline(
@@ -55,7 +41,7 @@ def pipeline(
     max_tokens: int | None = None,
     max_cost: float | None = None,
     **flow_options: Any,
-) -> _Decorator:
+) -> FlowDecorator:
     """Make a Prefect flow that runs `steps`, and gives a `Run`.
 
     The function's parameters are the flow's, and the dict that it returns is the initial state.
@@ -82,15 +68,14 @@ def pipeline(
         DeclarationError: Lists everything that is wrong with the declaration.
     """
 
-    def decorate(function: Callable[..., Any], /) -> Flow[..., Any]:
+    def decorate(function: Callable[..., Any], /) -> PipelineFlow:
         faults: list[str] = []
-        seeded = _seed_extractors(seeds, faults)
-        seed_code = ((name, each.extract, each.scope) for name in seeded for each in seeded[name])
+        seeded = seed_extractors(seeds, faults)
         definition = Definition(
             function=function,
-            code=fingerprint(function, tuple(seed_code)),
+            code=pipeline_code(function, seeded),
             steps=ordered_steps(steps, faults),
-            default_version=_file_version(function),
+            default_version=file_version(function),
             store=store,
             results=results,
             artifacts=artifacts,
@@ -103,71 +88,12 @@ def pipeline(
             max_tokens=max_tokens,
             max_cost=max_cost,
         )
-        faults += _option_faults(definition, flow_options)
+        faults += task_option_faults(definition)
+        known = FLOW_OPTIONS | (inspect.signature(pipeline).parameters.keys() - {"flow_options"})
+        faults += [unknown_option(option, known) for option in flow_options if option not in known]
+        faults += option_faults(definition)
         if faults:
             raise DeclarationError(flow_options.get("name") or function.__name__, faults)
-        version = flow_options.get("version") or definition.default_version
-        return Flow(_flow_function(definition), **{**flow_options, "version": version})
+        return make_flow(definition, flow_options)
 
-    return cast(_Decorator, decorate)
-
-
-def _flow_function(definition: Definition) -> Callable[..., Any]:
-    function = definition.function
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        return Execution(lambda: function(*args, **kwargs)).run()
-
-    async def run_async(*args: Any, **kwargs: Any) -> Any:
-        loop = asyncio.get_running_loop()
-        execution = Execution(
-            lambda: asyncio.run_coroutine_threadsafe(function(*args, **kwargs), loop).result()
-        )
-        return await execution.run_async()
-
-    # Prefect finds a flow's parameters and its file through the wrapped function.
-    wrapper = functools.wraps(function)(run_async if inspect.iscoroutinefunction(function) else run)
-    setattr(wrapper, DEFINITION_ATTRIBUTE, definition)
-    return wrapper
-
-
-def _file_version(function: Callable[..., Any]) -> str:
-    """Like Prefect's default, which would otherwise be a hash of this file and not the user's."""
-    with suppress(OSError, TypeError):
-        return digest_text(Path(inspect.getfile(function)).read_text(errors="replace"))
-    return "unversioned"
-
-
-def _seed_extractors(seeds: object, faults: list[str]) -> dict[str, tuple[Extractor, ...]]:
-    if seeds is not None and not (
-        isinstance(seeds, Mapping) and all(isinstance(name, str) for name in seeds)
-    ):
-        faults.append("seeds must be a dict of extractors by name.")
-        return {}
-    extractors = {}
-    for name, declared in sorted((seeds or {}).items()):
-        try:
-            extractors[name] = as_extractors(declared)
-        except InvalidInputError as error:
-            faults.append(f"Seed {name!r}: {error}")
-    return extractors
-
-
-def _option_faults(definition: Definition, flow_options: Mapping[str, Any]) -> list[str]:
-    known = {*inspect.signature(Flow.__init__).parameters, *inspect.signature(pipeline).parameters}
-    known -= {"self", "fn", "flow_options"}
-    faults = [unknown_option(option, known) for option in flow_options if option not in known]
-    for option in ("deps", "summarize"):
-        if (value := getattr(definition, option)) is not None and not callable(value):
-            faults.append(f"{option} must be a function.")
-    for option in ("max_seconds", "max_tokens", "max_cost"):
-        if (cap := getattr(definition, option)) is not None and not (
-            isinstance(cap, int | float) and cap > 0
-        ):
-            faults.append(f"{option} must be a positive number, not {cap!r}.")
-    if not callable(definition.scope):
-        try:
-            checked_scope(definition.scope)
-        except InvalidInputError as error:
-            faults.append(str(error))
-    return faults
+    return cast(FlowDecorator, decorate)

@@ -6,21 +6,27 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from prefect import Flow
-from prefect.exceptions import ParameterTypeError
-
-from prefect_agentcore._common import InvalidInputError, RunRefusedError, settled
+from prefect_agentcore._common import RunRefusedError, settled
 from prefect_agentcore._locations import Store, loaded, read_run, resolve_bucket
-from prefect_agentcore.pipelines._carrying import Carried
-from prefect_agentcore.pipelines._definition import definition_of, explicit_version
-from prefect_agentcore.pipelines._opening import Request, check_same_pipeline, requested
-from prefect_agentcore.pipelines._parameters import restored_parameters
-from prefect_agentcore.pipelines._plans import Planned, needing_force, plan
+from prefect_agentcore.pipelines._declare import PipelineFlow, definition_of
+from prefect_agentcore.pipelines._prefect import checked_parameters
+from prefect_agentcore.pipelines._turn import (
+    Invocation,
+    Planned,
+    RerunSource,
+    TurnRequest,
+    check_same_pipeline,
+    dry_run,
+    requested,
+    restored_parameters,
+    stored_parameters,
+)
 from prefect_agentcore.runs import (
     Folder,
     Overview,
+    Parameter,
     Run,
     RunStatus,
     find_run,
@@ -31,7 +37,7 @@ from prefect_agentcore.runs import (
 
 
 def resume(
-    flow: Flow[..., Any],
+    flow: PipelineFlow,
     run_id: str | UUID,
     *,
     answers: Mapping[str, bool | str] | None = None,
@@ -57,21 +63,23 @@ def resume(
         RunWaiting: It needs an answer.
         RunStopped: It stopped again before it was done.
     """
-    source = _Source.find(flow, run_id, store, same_version=True)
-    run = read_run(source.folder, source.store)
+    found = _FoundRun.of(flow, run_id, store, same_version=True)
+    run = read_run(found.folder, found.store)
     matched = match_answers(run.questions, answers or {})
     if run.status == RunStatus.DONE:
         return run
-    arguments = source.arguments(flow, parameters)
-    turn = source.overview.turn
-    refuse_if_alive(source.folder, turn)
-    source.folder.store_answers(matched)
-    request = Request(function=flow.fn, store=source.store, run_id=run.id, dead_turn=turn.number, force=force)
+    arguments = found.arguments(parameters)
+    turn = found.overview.turn
+    refuse_if_alive(found.folder, turn)
+    found.folder.store_answers(matched)
+    request = TurnRequest(
+        function=flow.fn, store=found.store, run_id=run.id, dead_turn=turn.number, force=force
+    )
     return _call(flow, arguments, request)
 
 
 def rerun(
-    flow: Flow[..., Any],
+    flow: PipelineFlow,
     run_id: str | UUID,
     *,
     from_step: str,
@@ -92,19 +100,16 @@ def rerun(
         parameters: As for `resume`.
         store: As for `resume`.
     """
-    source = _Source.find(flow, run_id, store, same_version=False)
-    carried = source.carried(flow, from_step, state)
-    for id_ in () if force else needing_force(carried, definition_of(flow)):
-        if not ((current := carried.trails[id_].current) and current.complete):
-            raise RunRefusedError(
-                f"Step {label_of(id_)!r} is not idempotent, and has run. Pass --force to repeat it."
-            )
-    request = Request(function=flow.fn, store=source.store, force=force, carried=carried)
-    return _call(flow, source.arguments(flow, parameters), request)
+    found = _FoundRun.of(flow, run_id, store, same_version=False)
+    source = found.as_source(from_step, state)
+    if not force:
+        _refuse_repeated_effects(source, flow)
+    request = TurnRequest(function=flow.fn, store=found.store, force=force, source=source)
+    return _call(flow, found.arguments(parameters), request)
 
 
 def plan_rerun(
-    flow: Flow[..., Any],
+    flow: PipelineFlow,
     run_id: str,
     *,
     from_step: str,
@@ -112,53 +117,89 @@ def plan_rerun(
     parameters: Mapping[str, Any],
     store: Store,
 ) -> list[Planned]:
-    if parameters:
-        raise InvalidInputError("A dry run cannot tell what new parameters would change. Use --set instead.")
-    carried = _Source.find(flow, run_id, store, same_version=False).carried(flow, from_step, state)
-    return plan(carried, definition_of(flow), explicit_version(flow))
+    """What `rerun` would do with these arguments. It stores nothing, and runs no step."""
+    found = _FoundRun.of(flow, run_id, store, same_version=False)
+
+    def arguments() -> inspect.BoundArguments:
+        bound = found.arguments(parameters)
+        bound.arguments.update(checked_parameters(flow, bound.arguments))
+        bound.apply_defaults()
+        return bound
+
+    def call_function() -> object:
+        bound = arguments()
+        return settled(definition_of(flow).function(*bound.args, **bound.kwargs))
+
+    # Unless it is given parameters, a dry run needs no secret that the record lacks.
+    given = arguments().arguments if parameters else {}
+    stored = stored_parameters(given) if parameters else found.stored_parameters()
+    new_id = str(uuid4())
+    invocation = Invocation(
+        flow=flow,
+        parameters=given,
+        call_function=call_function,
+        run_id=new_id,
+        flow_run_id=new_id,
+        flow_run_name="dry run",
+    )
+    request = TurnRequest(function=flow.fn, store=found.store, source=found.as_source(from_step, state))
+    return dry_run(invocation, request, stored)
 
 
 @dataclass(frozen=True)
-class _Source:
+class _FoundRun:
+    """A stored run of a pipeline."""
+
+    flow: PipelineFlow
     store: Store
     folder: Folder
     overview: Overview
 
     @classmethod
-    def find(cls, flow: Flow[..., Any], run_id: str | UUID, store: Store, *, same_version: bool) -> _Source:
+    def of(cls, flow: PipelineFlow, run_id: str | UUID, store: Store, *, same_version: bool) -> _FoundRun:
         store = loaded(store or definition_of(flow).store)
         name = str(run_id).strip()
         folder = find_run(resolve_bucket(store), f"last:{flow.name}" if name == "last" else name)
         overview = Overview.load(folder)
         check_same_pipeline(overview.manifest, flow, same_version=same_version)
-        return cls(store, folder, overview)
+        return cls(flow, store, folder, overview)
 
-    def carried(self, flow: Flow[..., Any], from_step: str, state: Mapping[str, Any] | None) -> Carried:
+    def as_source(self, from_step: str, state: Mapping[str, Any] | None) -> RerunSource:
         name = getattr(from_step, "name", from_step)
-        return Carried.of(
-            self.overview.manifest, self.folder.trails(), definition_of(flow), name, state or {}
-        )
+        definition = definition_of(self.flow)
+        return RerunSource.of(self.overview.manifest, self.folder.trails(), definition, name, state or {})
 
-    def arguments(self, flow: Flow[..., Any], given: Mapping[str, Any] | None) -> inspect.BoundArguments:
-        signature = inspect.signature(flow.fn)
-        stored = {
-            name: p for name, p in self.overview.turn.claim.parameters.items() if name in signature.parameters
-        }
-        bound = inspect.BoundArguments(signature, restored_parameters(stored, given or {}))
+    def stored_parameters(self) -> dict[str, Parameter]:
+        """Those of its last turn that the flow still takes."""
+        taken = inspect.signature(self.flow.fn).parameters
+        return {name: value for name, value in self.overview.turn.claim.parameters.items() if name in taken}
+
+    def arguments(self, given: Mapping[str, Any] | None) -> inspect.BoundArguments:
+        signature = inspect.signature(self.flow.fn)
+        bound = inspect.BoundArguments(signature, restored_parameters(self.stored_parameters(), given or {}))
         try:
             if unknown := [name for name in bound.arguments if name not in signature.parameters]:
                 raise TypeError(f"it has no parameter {unknown[0]!r}")
             signature.bind(*bound.args, **bound.kwargs)
-            if flow.should_validate_parameters:
-                flow.validate_parameters(dict(bound.arguments))
-        except (TypeError, ParameterTypeError) as error:
+            checked_parameters(self.flow, bound.arguments)
+        except TypeError as error:
             raise RunRefusedError(
-                f"Cannot call {flow.name!r}: {error}\nUse --param, or parameters= in Python."
+                f"Cannot call {self.flow.name!r}: {error}\nUse --param, or parameters= in Python."
             ) from None
         return bound
 
 
-def _call(flow: Flow[..., Any], arguments: inspect.BoundArguments, request: Request) -> Run:
+def _refuse_repeated_effects(source: RerunSource, flow: PipelineFlow) -> None:
+    """Refuse before there is a new run. A step that turns out to be stale is refused when it is reached."""
+    for id_ in source.needing_force(definition_of(flow)):
+        kept = source.trails[id_].current
+        if not (kept and kept.complete):
+            raise RunRefusedError(
+                f"Step {label_of(id_)!r} is not idempotent, and has run. Pass --force to repeat it."
+            )
+
+
+def _call(flow: PipelineFlow, arguments: inspect.BoundArguments, request: TurnRequest) -> Run:
     token = requested.set(request)
     try:
         run: Run = settled(flow(*arguments.args, **arguments.kwargs))

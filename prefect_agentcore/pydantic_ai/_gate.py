@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter
 from pydantic_ai import (
     ApprovalRequired,
     RunContext,
@@ -18,21 +16,23 @@ from pydantic_ai import (
     ToolDefinition,
     ToolDenied,
 )
-from pydantic_core import to_jsonable_python
 
-from prefect_agentcore._common import InvalidInputError, digest, one_line
+from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._models import without_view
+from prefect_agentcore.agents import (
+    GatedCall,
+    current_step,
+    stable_json,
+    verdict_in_step,
+    with_first_defaults,
+)
 from prefect_agentcore.blocks import PermissionPolicy
-from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict, count, end_escalation
-from prefect_agentcore.pipelines import Attempt, current_attempt
-from prefect_agentcore.pydantic_ai import _approvals
-from prefect_agentcore.pydantic_ai._activity import StepCapability, activity_of, is_delegated, tool_call_key
-from prefect_agentcore.pydantic_ai._telling import running_view, without_view
-from prefect_agentcore.pydantic_ai._tool_calls import is_own
+from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
+from prefect_agentcore.pydantic_ai._capability import StepCapability, is_delegated
+from prefect_agentcore.pydantic_ai._own_tools import is_own, running_view
+from prefect_agentcore.pydantic_ai._tool_calls import tool_call_key
 from prefect_agentcore.tasks import PolicyLike, as_policy
 from prefect_agentcore.ui import publish_verdict
-
-_REFUSED = Verdict("deny", "approval", "A person was asked, and refused this call.")
-_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
 
 
 @dataclass
@@ -63,16 +63,11 @@ class PermissionGate(StepCapability):
             raise InvalidInputError("PermissionGate takes a PermissionPolicy, its settings or its slug.")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        attempt = current_attempt.get()
-        gate = replace(
-            self,
-            policy=await asyncio.to_thread(as_policy, self.policy),
-            cwd=self.cwd or (attempt.context.workdir if attempt else None),
-            delegated=is_delegated(ctx) if self.delegated is None else self.delegated,
-        )
-        if attempt:
-            gate._memory = activity_of(attempt).memory
-        return gate
+        step = current_step.get()
+        cwd = self.cwd or (step.workdir if step else None)
+        delegated = is_delegated(ctx) if self.delegated is None else self.delegated
+        policy = await asyncio.to_thread(as_policy, self.policy)  # A slug is loaded from the server.
+        return replace(self, policy=policy, cwd=cwd, delegated=delegated)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         # One would spend an approval on a call that the next then holds up.
@@ -84,81 +79,51 @@ class PermissionGate(StepCapability):
     ) -> dict[str, Any]:
         if is_own(tool_def):
             return args
-        pending = ToolCall(call.tool_name, _stable_json(args))
-        if attempt := current_attempt.get():
-            verdict = await self._recorded_verdict(ctx, pending, attempt)
-            if verdict.decision == "ask":
-                verdict = await self._ask_in_step(ctx, pending, attempt, verdict.reason)
+        if step := current_step.get():
+            args = with_first_defaults(step, tool_call_key(ctx), args, _sent_arguments(call, tool_def, args))
+            verdict = await verdict_in_step(step, self._gated(ctx, call, args, step.activity.memory))
         else:
-            verdict = await (self._approved if ctx.tool_call_approved else self._judged)(ctx, pending)
-            _publish(pending, verdict)
+            gated = self._gated(ctx, call, args, self._memory)
+            verdict = await (gated.approved() if ctx.tool_call_approved else gated.judge(self._memory))
+            publish_verdict(gated.call, verdict)
         if verdict.decision == "ask":
             raise ApprovalRequired({"reason": verdict.reason})
         if verdict.decision == "deny":
             raise SkipToolExecution(ToolDenied(f"Permission denied. {verdict.reason}"))
         return args
 
-    async def _recorded_verdict(self, ctx: RunContext[Any], call: ToolCall, attempt: Attempt) -> Verdict:
-        calls, policy = attempt.calls, as_policy(self.policy).model_dump(mode="json")
-        key = digest(tool_call_key(ctx), call.fingerprint, policy, str(self.cwd), self.delegated)
-        if earlier := await asyncio.to_thread(calls.replay, key):
-            count(self._memory, verdict := Verdict(**earlier.answer))
-            return verdict
-        with calls.enclosing(key) as inner:
-            verdict = await self._judged(ctx, call)
-        verdict = Verdict(**calls.secrets.mask_json(asdict(verdict)))
-        if not verdict.failure:
-            await asyncio.to_thread(calls.record, key, asdict(verdict), volatile=True, inner=inner)
-        _publish(call, verdict)
-        return verdict
+    def _gated(
+        self, ctx: RunContext[Any], call: ToolCallPart, args: dict[str, Any], memory: GateMemory
+    ) -> GatedCall:
+        policy, pending = as_policy(self.policy), ToolCall(call.tool_name, stable_json(args))
 
-    async def _ask_in_step(
-        self, ctx: RunContext[Any], call: ToolCall, attempt: Attempt, reason: str
-    ) -> Verdict:
-        key, folder = tool_call_key(ctx), Path(self.cwd or ".").resolve()
-        if folder != attempt.context.workdir.resolve():  # An answer holds only for the words that were asked.
-            reason += f" It works in {one_line(str(folder))}."
-        approval = _approvals.ask(attempt, call, key, reason)
-        verdict = await self._approved(ctx, call) if approval else _REFUSED
-        if approval and verdict.decision == "allow":
-            await asyncio.to_thread(_approvals.spend, attempt, approval, key)
-        if not attempt.calls.find(key):
-            _publish(call, verdict)
-        return verdict
+        async def judge(memory: GateMemory) -> Verdict:
+            view = running_view()
+            return await policy.acheck(
+                pending,
+                without_view(ctx.messages, view.prompt if view else ""),
+                cwd=self.cwd or ".",
+                judge=self.judge,
+                delegated=bool(self.delegated),
+                memory=memory,
+            )
 
-    async def _judged(
-        self, ctx: RunContext[Any], call: ToolCall, memory: GateMemory | None = None
-    ) -> Verdict:
-        view = running_view()
-        return await as_policy(self.policy).acheck(
-            call,
-            without_view(ctx.messages, view.prompt if view else ""),
-            cwd=self.cwd or ".",
-            judge=self.judge,
-            delegated=bool(self.delegated),
-            memory=memory or self._memory,
+        return GatedCall(
+            call=pending,
+            key=tool_call_key(ctx),
+            policy=policy.model_dump(mode="json"),
+            cwd=self.cwd,
+            delegated=self.delegated,
+            memory=memory,
+            judge=judge,
+            publish=publish_verdict,
         )
 
-    async def _approved(self, ctx: RunContext[Any], call: ToolCall) -> Verdict:
-        """Deny patterns are checked again, since files may have changed while the person decided."""
-        end_escalation(self._memory)
-        alone = GateMemory()  # In the shared one, an equal call could take this approval.
-        alone.approve(call)
-        return await self._judged(ctx, call, alone)
 
-
-def _publish(call: ToolCall, verdict: Verdict) -> None:
-    if attempt := current_attempt.get():
-        call = ToolCall(call.tool, attempt.calls.secrets.mask_json(call.arguments))
-    publish_verdict(call, verdict)
-
-
-def _stable_json(args: dict[str, Any]) -> Any:
-    """Validated arguments as JSON. Sets are sorted, so that a call has one fingerprint in every process."""
-
-    def plain(value: object) -> object:
-        if isinstance(value, set | frozenset):
-            return sorted(value, key=repr)
-        return to_jsonable_python(value, fallback=repr)
-
-    return json.loads(json.dumps(_ANYTHING.dump_python(args), default=plain))
+def _sent_arguments(call: ToolCallPart, tool: ToolDefinition, args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as the model sent them, under the names of the tool's parameters."""
+    sent = call.args_as_dict()
+    if len(args) == 1 and args.keys().isdisjoint(tool.parameters_json_schema.get("properties", ())):
+        # The model is shown the fields of a tool's only parameter as if they were its parameters.
+        return dict.fromkeys(args, sent)
+    return sent

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from pydantic_ai import RunUsage
 
-from prefect_agentcore.runs import CallLog, Usage
+from prefect_agentcore.agents import CallLog
+from prefect_agentcore.runs import Usage
 
 _ROUNDING = 1e-9
 _lock = threading.Lock()
@@ -67,7 +68,7 @@ class Tally:
 
 
 @contextmanager
-def tally_of(counter: RunUsage) -> Iterator[Tally]:
+def tally_of(counter: RunUsage, calls: CallLog) -> Iterator[Tally]:
     """For the length of an agent run. What the counter held before is not this run's to bill."""
     with _lock:
         tally = _tallies.setdefault(id(counter), Tally(counter))
@@ -79,3 +80,4 @@ def tally_of(counter: RunUsage) -> Iterator[Tally]:
             tally.users -= 1
             if not tally.users:
                 del _tallies[id(counter)]
+        tally.bill_the_rest(calls)

@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Self
 
-from pydantic import NonNegativeInt, PositiveInt
-from pydantic_ai import (
-    AgentRunResult,
-    ModelResponse,
-    RunContext,
-    RunUsage,
-    Tool,
-    ToolDefinition,
-    UnexpectedModelBehavior,
-)
+from pydantic_ai import AgentRunResult, ModelResponse, RunContext, ToolDefinition, UnexpectedModelBehavior
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.models import Model, ModelRequestContext
-from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
+from pydantic_ai.toolsets import AbstractToolset
 
 from prefect_agentcore._common import InvalidInputError
-from prefect_agentcore._models import RecordedModel
-from prefect_agentcore.pipelines import current_attempt
-from prefect_agentcore.pydantic_ai._activity import StepCapability
+from prefect_agentcore._models import Conversation, RecordedModel, with_view
+from prefect_agentcore.agents import current_step, hides_facts
+from prefect_agentcore.pydantic_ai._capability import StepCapability
+from prefect_agentcore.pydantic_ai._own_tools import is_own, own_tools, running_view
 from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
-from prefect_agentcore.pydantic_ai._telling import hides_facts, look_up, running_view, with_view
-from prefect_agentcore.pydantic_ai._tickets import read_range
-from prefect_agentcore.pydantic_ai._tool_calls import OWN_TOOLSET, RecordedToolset, is_own
+from prefect_agentcore.pydantic_ai._tool_calls import RecordedToolset
 
 _MIN_RESULT_BYTES = 100
 
@@ -52,9 +40,8 @@ class StepSupport(StepCapability):
     fresh_on_retry: bool = False
     max_result_bytes: int = 32_000
     store_requests: bool = True
-    _unused_answer: str | None = field(default=None, init=False, repr=False, compare=False)
-    """The key of the model's last answer in this agent run, until a tool has acted on it."""
-    _tally: Tally = field(default_factory=lambda: Tally(RunUsage()), init=False, repr=False, compare=False)
+    _conversation: Conversation | None = field(default=None, init=False, repr=False, compare=False)
+    _tally: Tally | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_result_bytes, int) or self.max_result_bytes < _MIN_RESULT_BYTES:
@@ -64,54 +51,65 @@ class StepSupport(StepCapability):
         return replace(self)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        if (attempt := current_attempt.get()) is None:
+        step = current_step.get()
+        if step is None:
             return await super().wrap_run(ctx, handler=handler)
-        with tally_of(ctx.usage) as self._tally:
+        with tally_of(ctx.usage, step.calls) as self._tally:
+            self._conversation = Conversation(
+                step.calls,
+                view=self._view(),
+                fresh=self.fresh_on_retry and step.calls.follows_failure,
+                store_requests=self.store_requests,
+                on_usage=self._tally.add,
+            )
             try:
                 return await super().wrap_run(ctx, handler=handler)
             except UnexpectedModelBehavior:
-                # Replayed, the answer that the agent could not use would fail every retry too.
-                if self._unused_answer:
-                    attempt.calls.withdraw(self._unused_answer)
+                self._conversation.withdraw_unused_answer()
                 raise
             finally:
-                self._tally.bill_the_rest(attempt.calls)
+                self._conversation.end()
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
     ) -> ModelResponse:
-        if (attempt := current_attempt.get()) is None:
+        step = current_step.get()
+        if step is None or self._conversation is None or self._tally is None:
             return await handler(request_context)
-        self._tally.bill_the_rest(attempt.calls)
+        self._conversation.next_request()
+        self._tally.bill_the_rest(step.calls)
         with self._tally.request():
             return await super().wrap_model_request(ctx, request_context=request_context, handler=handler)
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        if not (self.tell and (view := running_view())):
+        return replace(request_context, messages=with_view(request_context.messages, self._view()))
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if self._conversation is None:
             return request_context
-        return replace(request_context, messages=with_view(request_context.messages, view.prompt))
+        model = request_context.model
+        self._conversation.model_id = request_context.model_id or model.model_id
+        # A compaction calls this model, and not the one from `get_wrapper_model`.
+        request_context.model = self.get_wrapper_model(model) or model
+        return request_context
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        if (attempt := current_attempt.get()) is None:
+        if self._conversation is None or isinstance(model, RecordedModel):
             return None
-        return RecordedModel(
-            model,
-            attempt.calls,
-            fresh=self.fresh_on_retry and attempt.calls.follows_failure,
-            store_requests=self.store_requests,
-            on_answer=self._note_answer,
-            on_usage=self._tally.add,
-        )
+        return RecordedModel(model, self._conversation)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
-        if (attempt := current_attempt.get()) is None:
+        step = current_step.get()
+        if step is None:
             return None
-        return RecordedToolset(toolset, attempt, self.max_result_bytes, lambda: self._note_answer(None))
+        return RecordedToolset(toolset, step, self.max_result_bytes, self._note_answer_used)
 
     def get_toolset(self) -> AbstractToolset[Any]:
-        return _own_tools(self.max_result_bytes)
+        return own_tools(self.max_result_bytes)
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
@@ -120,47 +118,14 @@ class StepSupport(StepCapability):
         view = running_view()
         useful = {
             "look_up_facts": self.tell and view is not None and hides_facts(view),
-            "read_tool_result": current_attempt.get() is not None and not all(map(is_own, tool_defs)),
+            "read_tool_result": current_step.get() is not None and not all(map(is_own, tool_defs)),
         }
         return [tool for tool in tool_defs if not is_own(tool) or useful.get(tool.name, True)]
 
-    def _note_answer(self, key: str | None) -> None:
-        self._unused_answer = key
-
-
-@cache
-def _own_tools(max_bytes: int) -> FunctionToolset[Any]:
-    """The docstrings here are what the model reads."""
-
-    async def look_up_facts(
-        name: str | None = None, kind: str | None = None, step: str | None = None, skip: NonNegativeInt = 0
-    ) -> str:
-        """Look up what earlier steps produced, with the details that were left out for space.
-
-        Args:
-            name: Part of a fact's name.
-            kind: Only facts of this kind.
-            step: Only facts from this step.
-            skip: How many matches to pass over.
-        """
+    def _view(self) -> str:
         view = running_view()
-        assert view is not None
-        return look_up(view, name=name, kind=kind, step=step, skip=skip)
+        return view.prompt if view and self.tell else ""
 
-    async def read_tool_result(ref: str, start: NonNegativeInt = 0, length: PositiveInt = max_bytes) -> str:
-        """Read part of a tool result that was too large to show whole.
-
-        Args:
-            ref: The name under which it is stored, starting with art_.
-            start: The first byte to read.
-            length: How many bytes to read. The default is also the most.
-        """
-        attempt = current_attempt.get()
-        assert attempt is not None
-        return await asyncio.to_thread(read_range, attempt, ref, start, min(length, max_bytes))
-
-    def in_this_task(ctx: RunContext[Any], tool: ToolDefinition) -> ToolDefinition:
-        return replace(tool, durable=False)  # `PrefectDurability` would run it in a task that has no view.
-
-    tools = [Tool(look_up_facts, prepare=in_this_task), Tool(read_tool_result, prepare=in_this_task)]
-    return FunctionToolset(tools, id=OWN_TOOLSET)
+    def _note_answer_used(self) -> None:
+        if self._conversation:
+            self._conversation.unused_answer = None

@@ -32,7 +32,7 @@ from prefect_agentcore.results._options import (
 from prefect_agentcore.results._render import render_fact as render_fact
 from prefect_agentcore.results._summaries import Summarizer as Summarizer, SummaryRequest
 from prefect_agentcore.results._task_ledger import TaskLedger as TaskLedger
-from prefect_agentcore.results._view import Recorded as Recorded, ResultsView, current_view as current_view
+from prefect_agentcore.results._view import Recorded as Recorded, Recorder as Recorder, ResultsView
 
 __all__ = [
     "Entry",

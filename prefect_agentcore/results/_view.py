@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,15 +22,43 @@ class Recorded:
     facts: tuple[Fact, ...] = ()
 
 
-class ResultsView:
-    """What earlier steps produced. It is fixed when the step first starts."""
+class Recorder:
+    """Collects what one attempt records, from any thread."""
 
-    def __init__(self, history: History, cut: Cut) -> None:
-        self._history = history
-        self._cut = cut
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._files: list[str] = []
         self._facts: list[Fact] = []
+
+    def add(self, files: Iterable[str], facts: Iterable[Fact]) -> None:
+        with self._lock:
+            self._files.extend(files)
+            self._facts.extend(facts)
+
+    def position(self) -> tuple[int, int]:
+        """Stands for this moment in `in_order`."""
+        with self._lock:
+            return len(self._files), len(self._facts)
+
+    def in_order(self, since: tuple[int, int] = (0, 0)) -> Recorded:
+        """All that was added, as it came."""
+        first_file, first_fact = since
+        with self._lock:
+            return Recorded(tuple(dict.fromkeys(self._files[first_file:])), tuple(self._facts[first_fact:]))
+
+    def recorded(self) -> Recorded:
+        """The files and the facts, sorted and without repeats."""
+        added = self.in_order()
+        return Recorded(tuple(sorted(added.files)), distinct(added.facts))
+
+
+class ResultsView:
+    """What earlier steps produced. It is fixed when the step first starts."""
+
+    def __init__(self, history: History, cut: Cut, recorder: Recorder | None = None) -> None:
+        self._history = history
+        self._cut = cut
+        self._recorder = recorder or Recorder()
 
     @property
     def prompt(self) -> str:
@@ -73,16 +100,7 @@ class ResultsView:
         if wrong := [path for path in paths if not isinstance(path, str | Path)]:
             raise InvalidInputError(f"record() takes paths as files, not {wrong[0]!r:.60}.")
         checked = distinct([facts] if isinstance(facts, Fact) else facts)
-        with self._lock:
-            self._files.extend(map(str, paths))
-            self._facts.extend(checked)
-
-    def _recorded(self) -> Recorded:
-        with self._lock:
-            return Recorded(tuple(sorted(set(self._files))), distinct(self._facts))
+        self._recorder.add(map(str, paths), checked)
 
     def __repr__(self) -> str:
         return f"<ResultsView of {len(self.sections)} sections, {len(self.omitted)} omitted>"
-
-
-current_view: ContextVar[ResultsView | None] = ContextVar("agentcore_results", default=None)

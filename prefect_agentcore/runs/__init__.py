@@ -2,19 +2,26 @@
 
 from prefect_agentcore.runs._answers import (
     MAX_ANSWER_CHARS as MAX_ANSWER_CHARS,
+    MAX_PROMPT_CHARS as MAX_PROMPT_CHARS,
     checked_answer as checked_answer,
     describe_questions as describe_questions,
     match_answers as match_answers,
     name_of as name_of,
 )
 from prefect_agentcore.runs._calls import (
-    CallLog as CallLog,
-    OverBudget as OverBudget,
-    bill_of as bill_of,
-    current_calls as current_calls,
-    read_calls as read_calls,
+    Batch as Batch,
+    Call as Call,
+    Exchange as Exchange,
+    StepCalls as StepCalls,
+    batch_name as batch_name,
+    read_bill as read_bill,
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_ids as run_ids
+from prefect_agentcore.runs._checkpoints import (
+    Checkpoint as Checkpoint,
+    CheckpointEncoder as CheckpointEncoder,
+    Rounds as Rounds,
+)
 from prefect_agentcore.runs._diff import (
     Change as Change,
     FactChange as FactChange,
@@ -24,6 +31,13 @@ from prefect_agentcore.runs._diff import (
     fact_json as fact_json,
     is_ticket as is_ticket,
     listed as listed,
+)
+from prefect_agentcore.runs._folder import (
+    Folder as Folder,
+    TurnRecord as TurnRecord,
+    execution_name as execution_name,
+    record_name as record_name,
+    turn_name as turn_name,
 )
 from prefect_agentcore.runs._identity import (
     INPUT as INPUT,
@@ -36,15 +50,7 @@ from prefect_agentcore.runs._identity import (
     path_of as path_of,
     storage_name as storage_name,
 )
-from prefect_agentcore.runs._journal import (
-    Folder as Folder,
-    Journal as Journal,
-    Trail as Trail,
-    Turn as Turn,
-    execution_name as execution_name,
-    record_name as record_name,
-    turn_name as turn_name,
-)
+from prefect_agentcore.runs._journal import Journal as Journal
 from prefect_agentcore.runs._lease import owning as owning, refuse_if_alive as refuse_if_alive
 from prefect_agentcore.runs._log import standing_records as standing_records
 from prefect_agentcore.runs._offers import OFFERS as OFFERS, Offer as Offer
@@ -71,14 +77,25 @@ from prefect_agentcore.runs._records import (
     Write as Write,
     question_key as question_key,
 )
-from prefect_agentcore.runs._run import Overview as Overview, Run, StepReport, StepStatus
+from prefect_agentcore.runs._requests import (
+    Piece as Piece,
+    Request as Request,
+    RequestPacker as RequestPacker,
+)
+from prefect_agentcore.runs._run import Run, StepReport, StepStatus, record_of as record_of
+from prefect_agentcore.runs._run_record import (
+    Overview as Overview,
+    RunRecord as RunRecord,
+    RunStore as RunStore,
+)
+from prefect_agentcore.runs._shared_values import Packer as Packer
+from prefect_agentcore.runs._trails import ExecutionRecords as ExecutionRecords, Trail as Trail
 from prefect_agentcore.runs._usage import (
     Bill,
     Meter as Meter,
     Usage,
     bill_rows as bill_rows,
     one_call as one_call,
-    total as total,
 )
 
 __all__ = ["Bill", "Question", "Run", "RunStatus", "StepReport", "StepStatus", "Told", "Usage"]

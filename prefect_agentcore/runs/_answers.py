@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from prefect_agentcore._common import InvalidInputError, one_line
 from prefect_agentcore.runs._records import Question
 
+MAX_PROMPT_CHARS = 100_000
 MAX_ANSWER_CHARS = 20_000
 _CONFIRMATIONS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from prefect_agentcore._common import ROOT, RunNotFoundError, digest
-from prefect_agentcore.runs._journal import Folder
+from prefect_agentcore.runs._folder import Folder
 from prefect_agentcore.runs._records import Claim
 from prefect_agentcore.storage import Bucket
 

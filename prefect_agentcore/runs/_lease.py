@@ -16,7 +16,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from prefect_agentcore._common import RunRefusedError, StorageError, encode
-from prefect_agentcore.runs._journal import Folder, Journal, Turn, turn_name
+from prefect_agentcore.runs._folder import Folder, TurnRecord, turn_name
+from prefect_agentcore.runs._journal import Journal
 from prefect_agentcore.runs._records import Claim
 from prefect_agentcore.storage import LocalBucket
 
@@ -34,7 +35,7 @@ class _Heartbeat:
 
 
 @contextmanager
-def owning(folder: Folder, claim: Claim, last: Turn | None) -> Iterator[Journal]:
+def owning(folder: Folder, claim: Claim, last: TurnRecord | None) -> Iterator[Journal]:
     """Own the run for the length of the block, taking the turn after `last`, which must be over.
 
     Raises:
@@ -52,7 +53,7 @@ def owning(folder: Folder, claim: Claim, last: Turn | None) -> Iterator[Journal]
         yield journal
 
 
-def refuse_if_alive(folder: Folder, turn: Turn, flow_run_id: str | None = None) -> None:
+def refuse_if_alive(folder: Folder, turn: TurnRecord, flow_run_id: str | None = None) -> None:
     """Without a lock to try, this waits for the owner's next heartbeat, for `SILENCE_SECONDS` at most."""
     if turn.ending is not None:
         return
@@ -67,7 +68,7 @@ def refuse_if_alive(folder: Folder, turn: Turn, flow_run_id: str | None = None) 
         )
 
 
-def seems_alive(folder: Folder, turn: Turn) -> bool:
+def seems_alive(folder: Folder, turn: TurnRecord) -> bool:
     """A quick answer, for showing. It trusts this machine's clock."""
     if turn.ending is not None:
         return False
@@ -103,7 +104,7 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def _holds_lock(folder: Folder, turn: Turn) -> bool | None:
+def _holds_lock(folder: Folder, turn: TurnRecord) -> bool | None:
     if turn.claim.lock is None or (path := _lock_path(folder, turn.claim.lock)) is None:
         return None
     try:
@@ -132,12 +133,12 @@ def _beating(journal: Journal) -> Iterator[None]:
         ended.set()
 
 
-def _last_sign(folder: Folder, turn: Turn) -> float:
+def _last_sign(folder: Folder, turn: TurnRecord) -> float:
     heartbeat = folder.read(_Heartbeat, turn_name(turn.number, "heartbeat"))
     return heartbeat.at if heartbeat else turn.claim.at
 
 
-def _beats_again(folder: Folder, turn: Turn) -> bool:
+def _beats_again(folder: Folder, turn: TurnRecord) -> bool:
     # Watching for a change needs no agreement between two machines' clocks.
     first = _last_sign(folder, turn)
     if time.time() - first > _MAX_CLOCK_SKEW_SECONDS:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from prefect_agentcore.runs._identity import label_of, path_of
-from prefect_agentcore.runs._journal import Trail
 from prefect_agentcore.runs._records import EVERY_KEY, StepRecord
+from prefect_agentcore.runs._trails import Trail
 from prefect_agentcore.trace import CommitLog, CommitRangeIndex
 
 

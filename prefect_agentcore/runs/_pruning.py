@@ -9,10 +9,10 @@ from prefect_agentcore._common import RecordError, RunRefusedError, decode
 from prefect_agentcore.artifacts import ArtifactBox
 from prefect_agentcore.results import Ledger
 from prefect_agentcore.runs._catalog import Marker, find_run, markers
-from prefect_agentcore.runs._journal import Folder
+from prefect_agentcore.runs._folder import Folder
 from prefect_agentcore.runs._offers import OFFERS, Offer
 from prefect_agentcore.runs._records import RunStatus
-from prefect_agentcore.runs._run import Overview
+from prefect_agentcore.runs._run_record import Overview
 from prefect_agentcore.storage import Bucket
 
 

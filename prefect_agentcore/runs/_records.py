@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from prefect_agentcore._common import digest
-from prefect_agentcore.results import Contribution, Entry, Recorded
+from prefect_agentcore.results import Contribution, Entry
 from prefect_agentcore.runs._identity import StepId, label_of
 from prefect_agentcore.runs._usage import Usage
 from prefect_agentcore.trace import Verb
@@ -148,12 +148,14 @@ def question_key(question: Question) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """What a person said to a question."""
+
     question: Question
     value: bool | str
     at: float
 
 
-Status = Literal["started", "checkpoint", "done", "skipped", "failed", "waiting", "stopped", "void"]
+Status = Literal["started", "done", "skipped", "failed", "waiting", "stopped", "void"]
 
 EVERY_KEY = "\x1f"
 """Stands in `StepRecord.reads` for the set of keys, which a step reads when it iterates over the state."""
@@ -196,11 +198,9 @@ class StepRecord:
     """The digests, before and after, of the files that any step watches and that changed while it ran."""
 
     told: Told = field(default_factory=Told)
+    view: str = ""
+    """Only as it is stored: names the part of `told` that it shares with other records."""
     results: Contribution = field(default_factory=Contribution)
-    recorded: Recorded = field(default_factory=Recorded)
-    """In a checkpoint: what it had recorded for the ledger so far."""
-    tool_writes: dict[str, int] = field(default_factory=dict)
-    """In a checkpoint: how many writes of each tool call it holds, which a replay must not repeat."""
     questions: tuple[Question, ...] = ()
     answered: bool = False
     """Whether it used a person's answer."""

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from prefect_agentcore.artifacts import Ticket
 from prefect_agentcore.results import Contribution, Entry, ResultsView
-from prefect_agentcore.runs import Run, bill_rows
+from prefect_agentcore.runs import Run, bill_rows, record_of
 from prefect_agentcore.ui._markdown import code_block, escape, table
 from prefect_agentcore.ui._publish import keep_current, publish
 
@@ -38,7 +38,7 @@ def publish_step(
 
 
 def publish_run(run: Run) -> None:
-    entries = (record.results.entry for record in run._records)
+    entries = (record.results.entry for record in record_of(run).steps)
     facts = {entry.label: len(entry.facts) for entry in entries if entry}
     rows = [
         (label, step.status, f"{step.seconds:.1f}", facts.get(label, ""), step.reason or "")

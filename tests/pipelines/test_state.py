@@ -18,7 +18,7 @@ from prefect_agentcore._common._secrets import Secrets
 from prefect_agentcore.errors import StateConflictError, StateError
 from prefect_agentcore.extractors import python_symbols
 from prefect_agentcore.pipelines import State
-from prefect_agentcore.pipelines._snapshots import Cell, Snapshot
+from prefect_agentcore.pipelines._state._snapshots import Cell, Snapshot
 from prefect_agentcore.trace import ABSENT
 from prefect_agentcore.trace._values import json_equal
 from prefect_agentcore.trace._verbs import next_value
@@ -263,12 +263,14 @@ operations = st.one_of(
 
 @given(st.just(ABSENT) | leaves | deltas, st.lists(operations, max_size=6))
 def test_the_one_row_of_a_commit_does_what_all_the_writes_did(before, script):
-    state = State(Snapshot({"k": Cell(before, name="k")}), "", Secrets())
+    transaction = Transaction(Snapshot({"k": Cell(before, name="k")}), "", Secrets())
+    state = State(transaction)
     expected = before
     for verb, payload in script:
         try:
             if verb == "read":
                 assert json_equal(state.get("k", ABSENT), expected)
+                transaction.writes_so_far()  # As a checkpoint does. It must change nothing.
                 continue
             {
                 "set": lambda value: state.update(k=value),
@@ -280,6 +282,6 @@ def test_the_one_row_of_a_commit_does_what_all_the_writes_did(before, script):
             continue
         expected = next_value(verb, expected, json.loads(json.dumps(payload)))
     folded = before
-    for write in state._commit()[0]:
+    for write in transaction.commit():
         folded = next_value(write.verb, folded, write.value)
     assert json_equal(folded, expected)

@@ -6,11 +6,16 @@ from typing import get_args, get_type_hints
 
 from prefect_agentcore._common._documents import encode
 from prefect_agentcore.results._ledger import Posting
-from prefect_agentcore.runs._calls import Call, Request
+from prefect_agentcore.runs._calls import Batch, Call, Format1Request
+from prefect_agentcore.runs._checkpoints import Checkpoint, Patch
 from prefect_agentcore.runs._offers import Offer
 from prefect_agentcore.runs._records import Answer, Claim, Ending, Manifest, StepRecord
+from prefect_agentcore.runs._views import ViewPart
 
-DOCUMENTS = (Answer, Call, Claim, Ending, Manifest, Offer, Posting, Request, StepRecord)
+DOCUMENTS = (
+    *(Answer, Batch, Call, Checkpoint, Claim, Ending, Format1Request),
+    *(Manifest, Offer, Patch, Posting, StepRecord, ViewPart),
+)
 
 
 def stored_defaults():

@@ -11,6 +11,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 
 from prefect_agentcore import pipeline
+from prefect_agentcore.runs import record_of
 
 
 def flow_of(*steps, initial=None, **options):
@@ -77,7 +78,7 @@ def published(flow_run_id):
 
 
 def last_flow_run_id(run):
-    return run._overview.turn.claim.flow_run_id
+    return record_of(run).overview.turn.claim.flow_run_id
 
 
 def write_script(path, source):

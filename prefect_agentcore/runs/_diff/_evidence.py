@@ -11,17 +11,17 @@ from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, digest
 from prefect_agentcore.results import Entry, Fact, History
-from prefect_agentcore.runs._calls import Call, read_requests
-from prefect_agentcore.runs._diff._exchanges import Exchanges
+from prefect_agentcore.runs._calls import StepCalls
+from prefect_agentcore.runs._diff._exchanges import ModelCalls
+from prefect_agentcore.runs._folder import Folder
 from prefect_agentcore.runs._identity import StepId, storage_name
-from prefect_agentcore.runs._journal import Folder
 from prefect_agentcore.runs._records import UNCHECKED, Answer, StepRecord, Write
-from prefect_agentcore.runs._run import Run
+from prefect_agentcore.runs._run import Run, record_of
 from prefect_agentcore.trace import ABSENT, TOTAL_VERBS, next_value
 
 
 @dataclass
-class Outlook:
+class Ancestry:
     """What a step could see: the commits of its ancestors, in log order."""
 
     commits: list[StepRecord]
@@ -57,27 +57,30 @@ class Outlook:
 
 
 class Evidence:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.manifest = run._overview.manifest
-        self.claim = run._overview.turn.claim
-        self.records = {record.step: record for record in run._records if record.status != "void"}
-        self.at_the_end = Outlook(run._commits)
-        self._folder = run._stored()[0]
-        self._commits = {record.token: record for record in run._commits}
-        self._tickets = {ref for record in run._records for ref in record.tickets}
-        self._outlooks: dict[tuple[str, ...], Outlook] = {}
+    """One run's side of a comparison."""
 
-    def outlook(self, record: StepRecord) -> Outlook:
-        if record.parents not in self._outlooks:
+    def __init__(self, run: Run) -> None:
+        stored = record_of(run)
+        self.run = run
+        self.manifest = stored.overview.manifest
+        self.claim = stored.overview.turn.claim
+        self.records = {record.step: record for record in stored.steps if record.status != "void"}
+        self.at_the_end = Ancestry(stored.commits)
+        self._folder = stored.store.folder
+        self._commits = {record.token: record for record in stored.commits}
+        self._tickets = {ref for record in stored.steps for ref in record.tickets}
+        self._ancestries: dict[tuple[str, ...], Ancestry] = {}
+
+    def ancestry(self, record: StepRecord) -> Ancestry:
+        if record.parents not in self._ancestries:
             seen, pending = set(record.parents), list(record.parents)
             while pending:
                 new = set(self._commits[pending.pop()].parents) - seen
                 seen |= new
                 pending += new
             ancestors = [commit for token, commit in self._commits.items() if token in seen]
-            self._outlooks[record.parents] = Outlook(ancestors)
-        return self._outlooks[record.parents]
+            self._ancestries[record.parents] = Ancestry(ancestors)
+        return self._ancestries[record.parents]
 
     def digest_of(self, ref: str) -> str | None:
         """The digest of an artifact that one of the run's steps put, while it can still be read."""
@@ -86,7 +89,7 @@ class Evidence:
                 return ticket.digest
         return None
 
-    def exchanges(self, step: StepId) -> Exchanges:
+    def model_calls(self, step: StepId) -> ModelCalls:
         """The calls behind a step's result, from whichever run did the work."""
         folder, record = self._folder, self.records.get(step)
         visited = {folder.run_id}
@@ -94,18 +97,19 @@ class Evidence:
             manifest = folder.manifest()
             source = record.reused_from or (manifest and manifest.rerun and manifest.rerun.of)
             if not source or source in visited:
-                return Exchanges()
+                return ModelCalls()
             visited.add(source)
             folder = replace(folder, run_id=source)
             record = _last_result(folder, step)
-        calls = [call for _, call in folder.read_all(Call, f"calls/{storage_name(step)}")]
-        return Exchanges(calls, read_requests(folder, step))
+        stored = StepCalls(folder, step)
+        calls = [replace(call, answer=stored.answer_of(call)) for call in stored.calls if call.model]
+        return ModelCalls(calls, [exchange.request for exchange in stored.exchanges()])
 
     @cached_property
     def answers(self) -> defaultdict[str, dict[str, bool | str]]:
         """What people answered last, by the step's label and the question's id."""
         answers: defaultdict[str, dict[str, bool | str]] = defaultdict(dict)
-        stored = (answer for _, answer in self._folder.read_all(Answer, "answers"))
+        stored = self._folder.read_all(Answer, "answers")
         for answer in sorted(stored, key=lambda answer: answer.at):
             answers[answer.question.step][answer.question.id] = answer.value
         return answers

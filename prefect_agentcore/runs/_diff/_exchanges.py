@@ -15,7 +15,7 @@ _INCIDENTAL = ("id", "tool_call_id", "signature", "provider_details")
 
 
 @dataclass(frozen=True)
-class Exchanges:
+class ModelCalls:
     """One step's model calls in one run, and the requests that were stored."""
 
     calls: Sequence[Call] = ()
@@ -32,14 +32,18 @@ class Exchanges:
         return {call.key: _parts(call.answer) for call in said if call.key}
 
 
-class Parting:
-    """A call's key takes in the ids of earlier answers, so later calls are matched by their requests."""
+class Divergence:
+    """Where two runs' calls part. A key names earlier answers too, so later calls go by their requests."""
 
-    def __init__(self, before: Exchanges, after: Exchanges, comparer: Comparer) -> None:
+    def __init__(self, before: ModelCalls, after: ModelCalls, comparer: Comparer) -> None:
         self._answers = before.answers, after.answers
         self._comparer = comparer
         self._numbers: dict[Hashable, int] = {}
         self._first, self._second = self._tree(before.requests), self._tree(after.requests)
+
+    def no_request_in_common(self) -> bool:
+        old, new = self._answers
+        return bool(old and new) and old.keys().isdisjoint(new) and not self._first.sent & self._second.sent
 
     def model_answered_differently(self) -> bool:
         old, new = self._answers

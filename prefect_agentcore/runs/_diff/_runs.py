@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from prefect_agentcore.results import Fact, FactKey
-from prefect_agentcore.runs._diff._causes import Cause, Inquest
+from prefect_agentcore.runs._diff._causes import DiffCause, RunComparison
 from prefect_agentcore.runs._diff._changes import Change, Comparer
 from prefect_agentcore.runs._diff._evidence import Evidence, entry_json, fact_json, write_json
 from prefect_agentcore.runs._identity import StepId, label_of
@@ -38,7 +38,7 @@ class StepChange:
     """The ledger entries, its own or those that it revised, that say something else."""
     files: tuple[str, ...]
     """The files of those entries that it left with other content."""
-    causes: tuple[Cause, ...]
+    causes: tuple[DiffCause, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +51,13 @@ class RunDiff:
 def diff_runs(before: Run, after: Run) -> RunDiff:
     first, second = Evidence(before), Evidence(after)
     comparer = Comparer(cache(lambda ref: first.digest_of(ref) or second.digest_of(ref)))
-    inquest = Inquest(first, second, comparer)
+    comparison = RunComparison(first, second, comparer)
     records = first.records | second.records
     steps = sorted((step for step in records if step[-1].phase != "start"), key=lambda s: records[s].order)
     return RunDiff(
         state=tuple(comparer.changes(before.state, after.state)),
         facts=tuple(_fact_changes(_facts(first), _facts(second), comparer)),
-        steps=tuple(filter(None, (_step_change(step, inquest) for step in steps))),
+        steps=tuple(filter(None, (_step_change(step, comparison) for step in steps))),
     )
 
 
@@ -75,11 +75,13 @@ def _fact_changes(
             yield FactChange(label, before, after)
 
 
-def _step_change(step: StepId, inquest: Inquest) -> StepChange | None:
-    old, new = inquest.before.records.get(step), inquest.after.records.get(step)
+def _step_change(step: StepId, comparison: RunComparison) -> StepChange | None:
+    old, new = comparison.before.records.get(step), comparison.after.records.get(step)
     before, after = _status(old), _status(new)
     errors = _error(old), _error(new)
-    keys, entries, files = (inquest.differing(made(old), made(new)) for made in (_writes, _entries, _files))
+    keys, entries, files = (
+        comparison.differing(made(old), made(new)) for made in (_writes, _entries, _files)
+    )
     if before == after and errors[0] == errors[1] and not (keys or entries or files):
         return None
     return StepChange(
@@ -90,7 +92,7 @@ def _step_change(step: StepId, inquest: Inquest) -> StepChange | None:
         keys=keys,
         entries=entries,
         files=files,
-        causes=inquest.causes(step),
+        causes=comparison.causes(step),
     )
 
 

@@ -1,0 +1,24 @@
+"""What any agent SDK gets inside a step: replay, the bill, tickets and approvals."""
+
+from prefect_agentcore.agents._activity import Activity as Activity
+from prefect_agentcore.agents._call_log import CallLog as CallLog
+from prefect_agentcore.agents._defaults import (
+    stable_json as stable_json,
+    with_first_defaults as with_first_defaults,
+)
+from prefect_agentcore.agents._facts import hides_facts as hides_facts, look_up as look_up
+from prefect_agentcore.agents._interruptions import Interruption as Interruption, Unanswered as Unanswered
+from prefect_agentcore.agents._masking import with_environment as with_environment
+from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
+from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls
+from prefect_agentcore.agents._running_step import (
+    Effects as Effects,
+    RunningStep as RunningStep,
+    current_step as current_step,
+)
+from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range
+from prefect_agentcore.agents._tool_calls import ToolOutcome as ToolOutcome, call_tool_once as call_tool_once
+from prefect_agentcore.agents._transcript import transcript as transcript
+from prefect_agentcore.agents._verdicts import GatedCall as GatedCall, verdict_in_step as verdict_in_step
+
+__all__: list[str] = []

@@ -1,0 +1,55 @@
+"""A person's approval of a tool call. Each one is spent once, and on record before the tool starts."""
+
+from __future__ import annotations
+
+import itertools
+import json
+
+from prefect_agentcore._common import one_line
+from prefect_agentcore.agents._running_step import RunningStep
+from prefect_agentcore.permissions import ToolCall
+from prefect_agentcore.runs import MAX_PROMPT_CHARS
+
+_MAX_SHOWN_CHARS = MAX_PROMPT_CHARS // 2
+
+
+def ask_approval(step: RunningStep, call: ToolCall, key: str, reason: str) -> str | None:
+    """Ask about the tool call named `key`, or end the attempt if nobody has answered.
+
+    Returns:
+        The approval to spend, or None if the person refused.
+    """
+    for number in itertools.count(1):
+        approval = _approval(call, number)
+        spent = step.calls.find(approval)
+        if spent is None:
+            if step.activity.asked.setdefault(approval, key) == key:  # An equal call has not taken it.
+                break
+        elif spent.answer == key and step.calls.find(key):  # It finished, and is about to be replayed.
+            step.answered = True
+            return approval
+    if step.confirm(approval, _prompt(call, reason, number)):
+        return approval
+    return None
+
+
+def spend_approval(step: RunningStep, approval: str, key: str) -> None:
+    if not step.calls.find(approval):
+        step.calls.record(approval, key)
+
+
+def _approval(call: ToolCall, number: int) -> str:
+    """The question's id. Its fingerprint covers what the prompt cuts or masks."""
+    first = f"{call.tool}-{call.fingerprint[:16]}"
+    return first if number == 1 else f"{first}-{number}"
+
+
+def _prompt(call: ToolCall, reason: str, number: int) -> str:
+    # Only known secrets are masked, by `confirm`: a mask that goes by shape could hide part of a command.
+    arguments = one_line(json.dumps(call.arguments, ensure_ascii=False, sort_keys=True))
+    if (rest := len(arguments) - _MAX_SHOWN_CHARS) > 0:
+        arguments = f"{arguments[:_MAX_SHOWN_CHARS]}… ({rest:,} more characters)"
+    prompt = f"Allow {call.tool} {arguments}? {reason}"
+    if number > 1:
+        prompt += f" This is request {number} for the same call: an earlier one may have run."
+    return prompt

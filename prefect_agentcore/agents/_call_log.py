@@ -1,0 +1,211 @@
+"""The calls that a step makes: stored as each one ends, so that no later attempt pays for it again."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from prefect_agentcore._common import Secrets, digest
+from prefect_agentcore.agents._call_writer import CallWriter
+from prefect_agentcore.agents._interruptions import OverBudget
+from prefect_agentcore.agents._repeats import Repeat, Repeats
+from prefect_agentcore.runs import Call, Journal, Meter, Request, StepCalls, StepId, Usage
+
+
+@dataclass(frozen=True)
+class _OuterCall:
+    """A call that is under way, and the keys of those that it has made."""
+
+    key: str
+    inner: list[str] = field(default_factory=list)
+
+
+_outer_call: ContextVar[_OuterCall | None] = ContextVar("agentcore_outer_call", default=None)
+
+
+class CallLog:
+    """The calls of one execution of a step, through all its attempts.
+
+    Args:
+        basis: Gives a digest of all that a tool's result may depend on, as it is now.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        step: StepId,
+        execution: str,
+        *,
+        basis: Callable[[], str],
+        meter: Meter,
+        secrets: Secrets,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.secrets = secrets
+        self.repeats = Repeats()
+        self.paid = Usage()
+        self.replayed = Usage()
+        self.over_budget = False
+        self.follows_failure = False
+        """Whether the last attempt raised, as opposed to being killed, stopped or made to wait."""
+        self.format1_keys: list[str] = []
+        """The keys of the step's calls that are stored in format 1."""
+        self._journal = journal
+        self._blank = Call(step=step, execution=execution, series=execution)
+        self._basis = basis
+        self._meter = meter
+        self._warn = warn
+        self._writer = CallWriter(journal, basis)
+        self._answered: dict[str, Call] = {}
+        self._attempts = 0
+        self._lock = threading.Lock()
+
+    def load(self, same_as_now: Callable[[], Collection[str]]) -> None:
+        """Read the calls of earlier executions.
+
+        Args:
+            same_as_now: Gives the bases that count as unchanged. Volatile answers hold only if the last
+                call was stored on one of them.
+        """
+        stored = StepCalls(self._journal.folder, self._blank.step)
+        self._writer = CallWriter(self._journal, self._basis, stored.shared)
+        calls = [call for call in stored.calls if not call.replayed]
+        if not calls:
+            return
+        last = calls[-1]
+        if last.basis in same_as_now():
+            self._blank = replace(self._blank, series=last.series)
+            self._writer.last_basis = last.basis
+        for call in calls:
+            if call.key and (not call.volatile or call.series == self._blank.series):
+                self._answered[call.key] = replace(call, answer=stored.answer_of(call))
+        self.format1_keys = [call.key for call in stored.in_format1 if call.key]
+        ending = self._journal.folder.finished(self._blank.step, last.execution)
+        self.follows_failure = ending is not None and ending.status == "failed"
+
+    def start_attempt(self, repeats: Repeats) -> None:
+        self._attempts += 1
+        self.follows_failure |= self._attempts > 1
+        self.repeats = repeats
+
+    def next_repeat(self, request: str) -> Repeat:
+        """Number a call that is about to be made, given a digest of what it asks."""
+        if (
+            outer := _outer_call.get()
+        ):  # Replaying an outer call skips its inner ones, so each counts its own.
+            request = digest(outer.key, request)
+        return self.repeats.take(request)
+
+    @contextmanager
+    def enclosing(self, key: str) -> Iterator[list[str]]:
+        """Around a call that may make others. Gives their keys, for `record`."""
+        outer = _OuterCall(key)
+        token = _outer_call.set(outer)
+        try:
+            yield outer.inner
+        finally:
+            _outer_call.reset(token)
+
+    def find(self, key: str) -> Call | None:
+        """The call whose answer stands under `key`."""
+        call = self._answered.get(key)
+        if call is None or call.answer is None:
+            return None
+        return call
+
+    def replay(self, key: str) -> Call | None:
+        """As `find`, and the call is billed as reused. It does not wait for the store."""
+        call = self.find(key)
+        if call:
+            _note_in_outer_call(key)
+            self._bill_as_reused(call)
+        return call
+
+    def record(
+        self,
+        key: str | None,
+        answer: Any = None,
+        *,
+        model: str | None = None,
+        request: Request | None = None,
+        usage: Usage | None = None,
+        volatile: bool = False,
+        inner: Iterable[str] = (),
+        urgent: bool = True,
+    ) -> None:
+        """Store a finished call.
+
+        Args:
+            answer: JSON. One that holds a secret is billed, but not replayed.
+            urgent: False if it costs nothing to make again. It is then stored with the next call, or when
+                the attempt ends, and this does not wait for the store.
+        """
+        usage = usage or Usage()
+        if key is not None and self.secrets.occur_in(answer):
+            self._warn(
+                "A call's answer holds a secret parameter, so it is not stored, and a retry repeats it."
+            )
+            key = answer = None
+        if usage.unpriced_calls and not self.paid.unpriced_calls and self._meter.max_cost is not None:
+            self._warn(f"The price of {model!r} is unknown, so max_cost does not count it. Use max_tokens.")
+        if usage != Usage():
+            with self._lock:
+                self.paid += usage
+                self._meter.by_execution[self._blank.execution] = self.paid
+        call = replace(
+            self._blank,
+            key=key,
+            answer=answer,
+            model=model,
+            usage=usage,
+            volatile=volatile,
+            inner=tuple(inner),
+        )
+        self._writer.add(call, request)
+        if urgent:
+            self._writer.write()
+        if key is not None:
+            self._answered[key] = call
+            _note_in_outer_call(key)
+
+    def withdraw(self, key: str) -> None:
+        """Have the next attempt make this call anew."""
+        self.record(key)
+
+    def flush(self, *, unfinished: bool) -> None:
+        """Store the calls that were not urgent.
+
+        Args:
+            unfinished: Whether the step may run again. What it has done to its watched files since its
+                last call is then noted, so that its own edits do not make its tools run twice.
+        """
+        if unfinished and self._writer.last_basis and self._writer.last_basis != self._basis():
+            self._writer.add(self._blank)
+        self._writer.write()
+
+    def at_cap(self) -> bool:
+        return self._meter.exceeded() is not None
+
+    def check_budget(self) -> None:
+        """End the attempt if the run has reached a cap. Call this before paying for anything."""
+        if self.at_cap():
+            self.over_budget = True
+            raise OverBudget
+
+    def _bill_as_reused(self, call: Call) -> None:
+        if call.usage.calls:
+            if call.execution != self._blank.execution:
+                with self._lock:
+                    self.replayed += call.usage
+            self._writer.add(replace(self._blank, model=call.model, usage=call.usage, replayed=True))
+        for inner in filter(None, map(self.find, call.inner)):
+            self._bill_as_reused(inner)
+
+
+def _note_in_outer_call(key: str) -> None:
+    if outer := _outer_call.get():
+        outer.inner.append(key)

@@ -1,0 +1,13 @@
+"""What ends an attempt early without failing it."""
+
+
+class Interruption(BaseException):
+    """It is no `Exception`, so that the handlers in a body or an agent let it pass."""
+
+
+class Unanswered(Interruption):
+    """The step must wait for a person."""
+
+
+class OverBudget(Interruption):
+    """The run has reached a cap."""

@@ -1,0 +1,62 @@
+"""The step that an agent runs in, as far as this package needs to know it."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from prefect_agentcore.agents._activity import Activity
+from prefect_agentcore.agents._call_log import CallLog
+from prefect_agentcore.artifacts import ArtifactBox, Ticket
+from prefect_agentcore.results import Fact, ResultsView
+from prefect_agentcore.trace import Verb
+
+
+@dataclass
+class Effects:
+    """What a tool call did to its step. A failed attempt's writes vanish, so a replay must repeat them.
+
+    Only the writes are surely this call's own. The rest may be a sibling's, and is harmless to repeat.
+    """
+
+    writes: list[tuple[str, Verb, Any]] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    tickets: list[str] = field(default_factory=list)
+    answered: bool = False
+
+
+class RunningStep(Protocol):
+    """One attempt of a step."""
+
+    calls: CallLog
+    activity: Activity
+    view: ResultsView
+    answered: bool
+    """Whether it has used a person's answer, which keeps later runs from reusing its result."""
+
+    @property
+    def workdir(self) -> Path: ...
+
+    @property
+    def artifacts(self) -> ArtifactBox: ...
+
+    def add_ticket(self, ticket: Ticket) -> None:
+        """Count an artifact that an earlier attempt stored among the step's own."""
+
+    def confirm(self, id: str, prompt: str) -> bool:
+        """A person's yes or no. Raises `Unanswered` if there is none yet."""
+
+    def collecting_effects(self, key: str) -> AbstractContextManager[Effects]:
+        """Around the tool call named `key`. Its effects are complete once the block has ended."""
+
+    def repeat_effects(self, key: str, effects: Effects) -> None:
+        """Do again what the tool call named `key` did in an earlier attempt."""
+
+
+current_step: ContextVar[RunningStep | None] = ContextVar("agentcore_step", default=None)
+"""Set while a step's body runs, and while its summary is made."""

@@ -1,0 +1,84 @@
+"""The gate inside a step: a verdict is replayed, and `ask` makes the run wait for a person."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect_agentcore._common import digest, one_line
+from prefect_agentcore.agents._approvals import ask_approval, spend_approval
+from prefect_agentcore.agents._running_step import RunningStep
+from prefect_agentcore.permissions import GateMemory, ToolCall, Verdict, count, end_escalation
+
+_REFUSED = Verdict("deny", "approval", "A person was asked, and refused this call.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatedCall:
+    """A tool call that is about to run, with the gate that must pass it."""
+
+    call: ToolCall
+    key: str
+    """Names this call of this answer, as for `call_tool_once`."""
+    policy: dict[str, Any]
+    """The policy's settings, as JSON."""
+    cwd: str | Path | None
+    delegated: bool | None
+    memory: GateMemory
+    judge: Callable[[GateMemory], Awaitable[Verdict]]
+    publish: Callable[[ToolCall, Verdict], None]
+
+    async def approved(self) -> Verdict:
+        """The verdict once a person has said yes. Files may have changed, so deny rules are checked again."""
+        end_escalation(self.memory)
+        alone = GateMemory()  # In the shared one, an equal call could take this approval.
+        alone.approve(self.call)
+        return await self.judge(alone)
+
+
+async def verdict_in_step(step: RunningStep, gated: GatedCall) -> Verdict:
+    """Allow or deny a call. Raises `Unanswered` if that is for a person to say, and nobody has."""
+    verdict = await _recorded_verdict(step, gated)
+    if verdict.decision == "ask":
+        return await _ask(step, gated, verdict.reason)
+    return verdict
+
+
+async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:
+    calls = step.calls
+    key = digest(gated.key, gated.call.fingerprint, gated.policy, str(gated.cwd), gated.delegated)
+    if earlier := calls.replay(key):
+        verdict = Verdict(**earlier.answer)
+        count(gated.memory, verdict)
+        return verdict
+    with calls.enclosing(key) as inner:
+        verdict = await gated.judge(gated.memory)
+    verdict = Verdict(**calls.secrets.mask_json(asdict(verdict)))
+    if verdict.source == "model" and not inner:  # A judge of the user's, whose cost is on no record.
+        await asyncio.to_thread(calls.record, key, asdict(verdict), volatile=True, inner=inner)
+    elif not verdict.failure:
+        calls.record(key, asdict(verdict), volatile=True, inner=inner, urgent=False)
+    _publish(step, gated, verdict)
+    return verdict
+
+
+async def _ask(step: RunningStep, gated: GatedCall, reason: str) -> Verdict:
+    folder = Path(gated.cwd or ".").resolve()
+    if folder != step.workdir.resolve():  # An answer holds only for the words that were asked.
+        reason += f" It works in {one_line(str(folder))}."
+    approval = ask_approval(step, gated.call, gated.key, reason)
+    verdict = _REFUSED
+    if approval:
+        verdict = await gated.approved()
+        if verdict.decision == "allow":
+            await asyncio.to_thread(spend_approval, step, approval, gated.key)
+    if not step.calls.find(gated.key):  # A call that is replayed was published when it ran.
+        _publish(step, gated, verdict)
+    return verdict
+
+
+def _publish(step: RunningStep, gated: GatedCall, verdict: Verdict) -> None:
+    gated.publish(ToolCall(gated.call.tool, step.calls.secrets.mask_json(gated.call.arguments)), verdict)

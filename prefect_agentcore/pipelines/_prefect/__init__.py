@@ -1,0 +1,11 @@
+"""The engine's only use of Prefect: flows, tasks, states, forms and task runners."""
+
+from prefect_agentcore.pipelines._prefect._flow_runs import loading as loading
+from prefect_agentcore.pipelines._prefect._flows import (
+    FLOW_OPTIONS as FLOW_OPTIONS,
+    FlowDecorator as FlowDecorator,
+    checked_parameters as checked_parameters,
+    make_flow as make_flow,
+    task_option_faults as task_option_faults,
+)
+from prefect_agentcore.pipelines._prefect._forms import store_submitted as store_submitted

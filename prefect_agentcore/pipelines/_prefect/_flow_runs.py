@@ -1,0 +1,144 @@
+"""A pipeline's flow run: from Prefect's context to a turn, and from the turn's result to a state."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from prefect import Flow
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.context import FlowRunContext
+from prefect.states import Cancelled
+
+from prefect_agentcore._common import InvalidInputError, RunRefusedError
+from prefect_agentcore.errors import RunStopped, RunWaiting
+from prefect_agentcore.pipelines._declare import definition_of
+from prefect_agentcore.pipelines._prefect._forms import suspend_for
+from prefect_agentcore.pipelines._prefect._orchestrator import PrefectOrchestrator
+from prefect_agentcore.pipelines._turn import Invocation, Turn, TurnResult, requested
+from prefect_agentcore.runs import Run, RunStatus, describe_questions
+from prefect_agentcore.ui import flush, wait_until_recorded
+
+loading: ContextVar[bool] = ContextVar("agentcore_loading", default=False)
+"""True while the command line imports a pipeline's file."""
+
+
+def run_flow(call_function: Callable[[], object]) -> Run | State[object]:
+    """The body of a pipeline's flow."""
+    return _take(_new_turn(call_function))
+
+
+async def run_flow_async(call_function: Callable[[], object]) -> Run | State[object]:
+    """As `run_flow`. If it is cancelled, the running steps still finish and are recorded."""
+    turn = await asyncio.to_thread(_new_turn, call_function)
+    work = asyncio.ensure_future(asyncio.to_thread(_take, turn))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        turn.stop("It was cancelled.")
+        with suppress(Exception):
+            await work
+        raise
+
+
+def _new_turn(call_function: Callable[[], object]) -> Turn:
+    context = FlowRunContext.get()
+    if context is None or context.flow is None or context.flow_run is None:
+        raise InvalidInputError("A pipeline runs only as a flow. Call it, and not its .fn.")
+    flow, flow_run = context.flow, context.flow_run
+    if loading.get():
+        raise RunRefusedError(
+            f"The file calls {flow.name!r} when it is imported, which would start a new run. "
+            'Move that call under `if __name__ == "__main__":`.'
+        )
+    request = requested.get()
+    if request and request.function is not flow.fn:
+        request = None
+    invocation = Invocation(
+        flow=flow,
+        parameters=context.parameters or {},
+        call_function=call_function,
+        run_id=str(flow_run.id if request else _first_attempt(flow_run)),
+        flow_run_id=str(flow_run.id),
+        flow_run_name=flow_run.name,
+        deployed=flow_run.deployment_id is not None and flow_run.parent_task_run_id is None,
+        entrypoint=_entrypoint(flow),
+    )
+    return Turn(invocation, request, PrefectOrchestrator(context.task_runner))
+
+
+def _take(turn: Turn) -> Run | State[object]:
+    try:
+        result = turn.take()
+    finally:
+        flush()
+    wait_until_recorded()
+    return _as_flow_result(result)
+
+
+def _as_flow_result(result: TurnResult) -> Run | State[object]:
+    """Prefect retries only a Failed run, so the states of an unfinished one are of the type Cancelled."""
+    run, failure, opening = result.run, result.failure, result.opening
+    if result.interruption and not isinstance(result.interruption, KeyboardInterrupt):
+        raise result.interruption  # Prefect's own signal: it sets the state.
+    if run.status == RunStatus.DONE:
+        return run
+    advice = f"Continue with: {opening.command('resume')}"
+    if failure:
+        if failure.needs_force:
+            advice += " --force"
+        failure.error.add_note(f"Run {run.name!r} failed at step {failure.label!r}. {advice}")
+        raise failure.error
+    if run.status == RunStatus.STOPPED:
+        stopped = RunStopped(f"Run {run.name!r} has stopped. {run.reason}\n{advice}", run=run)
+        return Cancelled(name="Stopped", message=run.reason, data=stopped)
+    if opening.claim.deployed:
+        suspend_for(run.questions, result.number)
+    waiting = RunWaiting(
+        f"Run {run.name!r} is waiting for:\n{describe_questions(run.questions)}\n"
+        f"Answer with: {opening.command('answer')} ID VALUE",
+        run=run,
+    )
+    return Cancelled(name="Waiting", message="It needs an answer.", data=waiting)
+
+
+def _first_attempt(flow_run: FlowRun) -> UUID:
+    """When a parent flow is retried, Prefect makes each subflow a new flow run under the same task run."""
+    if flow_run.parent_task_run_id is None:
+        return flow_run.id
+    siblings = FlowRunFilter.model_validate({"parent_task_run_id": {"any_": [flow_run.parent_task_run_id]}})
+    with get_client(sync_client=True) as client:
+        attempts = client.read_flow_runs(flow_run_filter=siblings, sort=FlowRunSort.EXPECTED_START_TIME_ASC)
+    for attempt in attempts:
+        if (attempt.flow_id, attempt.parameters) == (flow_run.flow_id, flow_run.parameters):
+            return attempt.id
+    return flow_run.id
+
+
+def _entrypoint(flow: Flow[..., Any]) -> str | None:
+    """`file:name`, if the flow has a name at the top of its file."""
+    function = inspect.unwrap(definition_of(flow).function)
+    namespace = dict(getattr(function, "__globals__", {}))
+    flows = {
+        name: value for name, value in namespace.items() if isinstance(value, Flow) and value.fn is flow.fn
+    }
+    names = [
+        name for name, other in flows.items() if (other.name, other.version) == (flow.name, flow.version)
+    ]
+    names += flows
+    if not names and function.__qualname__.isidentifier() and function.__name__ not in namespace:
+        # `serve` pickles a script's flow, and the copy's globals hold only what its function uses.
+        names = [function.__name__]
+    file = namespace.get("__file__")
+    if not (file and names):
+        return None
+    return f"{os.path.abspath(file)}:{names[0]}"

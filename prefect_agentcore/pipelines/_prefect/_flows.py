@@ -1,0 +1,75 @@
+"""A declared pipeline as a plain Prefect flow."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from typing import Any, ParamSpec, Protocol, overload
+
+from prefect import Flow
+from prefect.exceptions import ParameterTypeError
+
+from prefect_agentcore.pipelines._declare import (
+    DEFINITION_ATTRIBUTE,
+    Definition,
+    PipelineFlow,
+    TaskStep,
+    validated,
+)
+from prefect_agentcore.pipelines._prefect._flow_runs import run_flow, run_flow_async
+from prefect_agentcore.pipelines._prefect._tasks import task_of
+from prefect_agentcore.runs import Run
+
+P = ParamSpec("P")
+
+FLOW_OPTIONS = frozenset(inspect.signature(Flow.__init__).parameters) - {"self", "fn"}
+
+
+class FlowDecorator(Protocol):
+    """Makes a flow that has the function's parameters, and gives a `Run`."""
+
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, function: Callable[P, Awaitable[object]], /
+    ) -> Flow[P, Coroutine[Any, Any, Run]]: ...
+    @overload
+    def __call__(self, function: Callable[P, object], /) -> Flow[P, Run]: ...
+
+
+def make_flow(definition: Definition, options: Mapping[str, Any]) -> Flow[..., Any]:
+    function = definition.function
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return run_flow(lambda: function(*args, **kwargs))
+
+    async def run_async(*args: Any, **kwargs: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        return await run_flow_async(
+            lambda: asyncio.run_coroutine_threadsafe(function(*args, **kwargs), loop).result()
+        )
+
+    # Prefect finds a flow's parameters and its file through the wrapped function.
+    wrapper = functools.wraps(function)(run_async if inspect.iscoroutinefunction(function) else run)
+    setattr(wrapper, DEFINITION_ATTRIBUTE, definition)
+    version = options.get("version") or definition.default_version
+    return Flow(wrapper, **{**options, "version": version})
+
+
+def task_option_faults(definition: Definition) -> Iterator[str]:
+    """What Prefect finds wrong with the steps' task options."""
+    for step in definition.steps:
+        if isinstance(step, TaskStep):
+            try:
+                task_of(step)
+            except (TypeError, ValueError) as error:
+                yield f"Step {step.name!r}: {error}"
+
+
+def checked_parameters(flow: PipelineFlow, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The parameters as the flow's function would get them. Raises `TypeError` if they do not fit."""
+    try:
+        return validated(flow, parameters)
+    except ParameterTypeError as error:
+        raise TypeError(str(error)) from None

@@ -1,0 +1,17 @@
+"""One execution of one step. It may be in another thread, process or machine than its turn."""
+
+from prefect_agentcore.pipelines._step._context import StepContext as StepContext
+from prefect_agentcore.pipelines._step._execution import Execution as Execution
+from prefect_agentcore.pipelines._step._ledger import as_declared_now as as_declared_now, post as post
+from prefect_agentcore.pipelines._step._points import LAST as LAST, Point as Point, Slot as Slot
+from prefect_agentcore.pipelines._step._reporter import Reporter as Reporter
+from prefect_agentcore.pipelines._step._reuse import Reuse as Reuse, copy_artifacts as copy_artifacts
+from prefect_agentcore.pipelines._step._setup import Deps as Deps, Setup as Setup
+from prefect_agentcore.pipelines._step._stopping import StopSignal as StopSignal
+from prefect_agentcore.pipelines._step._watched_files import (
+    Digests as Digests,
+    WatchList as WatchList,
+    all_watched_files as all_watched_files,
+    differences as differences,
+)
+from prefect_agentcore.pipelines._step._work import Assignment as Assignment

@@ -1,0 +1,159 @@
+"""One call of a step's body."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from prefect_agentcore.agents import (
+    Activity,
+    CallLog,
+    Effects,
+    Repeats,
+    ReportedCalls,
+    Unanswered,
+    current_step,
+)
+from prefect_agentcore.artifacts import ArtifactBox, Ticket
+from prefect_agentcore.pipelines._state import Row, State, Transaction
+from prefect_agentcore.pipelines._step._setup import Setup
+from prefect_agentcore.pipelines._step._work import Assignment
+from prefect_agentcore.results import Cut, Recorder, ResultsView
+from prefect_agentcore.runs import Checkpoint, Question, question_key
+
+
+class Attempt:
+    """What one call of the body has done. Nothing of a failed one reaches the next, except its checkpoint.
+
+    It is the `RunningStep` that agents see.
+
+    Args:
+        start: The checkpoint that it starts from.
+        store_checkpoint: Stores a new one, once it has added the step's files.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        assignment: Assignment,
+        view: Cut,
+        calls: CallLog,
+        start: Checkpoint,
+        store_checkpoint: Callable[[Checkpoint], None],
+    ) -> None:
+        slot = assignment.slot
+        self.setup = setup
+        self.slot = slot
+        self.transaction = Transaction(slot.start.snapshot, slot.namespace, setup.secrets, start.reads)
+        self.transaction.restore(start.writes)
+        self.state = State(self.transaction)
+        self.recorder = Recorder()
+        self.recorder.add(start.recorded.files, start.recorded.facts)
+        self.view = ResultsView(slot.start.history, view, self.recorder)
+        self.calls = calls
+        self.repeats = Repeats(start, lambda: self.transaction.has_read_restored)
+        self.reported_calls = ReportedCalls(calls)
+        self.activity = Activity()
+        self.tickets: list[Ticket] = []
+        self.unanswered: dict[Question, None] = {}
+        self.answered = start.answered
+        self._series = assignment.series
+        self._start = start
+        self._tool_writes = dict(start.tool_writes)
+        self._store_checkpoint = store_checkpoint
+        self._checkpoint_lock = threading.Lock()
+
+    @property
+    def workdir(self) -> Path:
+        return self.setup.workdir
+
+    @property
+    def artifacts(self) -> ArtifactBox:
+        return self.setup.box(on_put=self.add_ticket)
+
+    def add_ticket(self, ticket: Ticket) -> None:
+        self.tickets.append(ticket)
+
+    def ticket_refs(self) -> tuple[str, ...]:
+        """The artifacts that it has stored, with those of the checkpoint that it started from."""
+        return tuple(dict.fromkeys([*self._start.tickets, *(ticket.ref for ticket in self.tickets)]))
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Let agents and `current_results()` find this attempt."""
+        token = current_step.set(self)
+        try:
+            yield
+        finally:
+            current_step.reset(token)
+
+    def ask(self, question: Question) -> bool | str:
+        """A person's answer. If there is none, this raises `Unanswered` and the step will end as waiting."""
+        mask = self.setup.secrets.mask
+        question = replace(
+            question,
+            prompt=mask(question.prompt),
+            options=tuple(map(mask, question.options)),
+            series=self._series,
+        )
+        answer = self.setup.answers.get(question_key(question))
+        if answer is None:
+            self.unanswered[question] = None
+            raise Unanswered
+        self.answered = True
+        return answer
+
+    def confirm(self, id: str, prompt: str) -> bool:
+        return bool(self.ask(Question(step=self.slot.label, id=id, prompt=prompt)))
+
+    def checkpoint(self) -> None:
+        with self._checkpoint_lock:  # Tools may take checkpoints at once, and the newest must be stored last.
+            requests, last_request = self.repeats.for_checkpoint()
+            progress = replace(
+                self._start,
+                writes=self.transaction.writes_so_far(),
+                tool_writes=dict(self._tool_writes),
+                reads=dict(self.transaction.reads),
+                recorded=self.recorder.in_order(),
+                tickets=self.ticket_refs(),
+                answered=self.answered,
+                requests=requests,
+                last_request=last_request,
+            )
+            self._store_checkpoint(progress)
+        self.reported_calls.checkpoint_stored()
+
+    @contextmanager
+    def collecting_effects(self, key: str) -> Iterator[Effects]:
+        effects = Effects()
+        first_read, first_ticket = len(self.transaction.reads), len(self.tickets)
+        first_recorded = self.recorder.position()
+
+        def note(row: Row) -> None:
+            effects.writes.append(row)
+            self._tool_writes[key] = len(effects.writes)
+
+        with self.transaction.watching(note):
+            yield effects
+        recorded = self.recorder.in_order(since=first_recorded)
+        effects.reads = list(self.transaction.reads)[first_read:]
+        effects.files, effects.facts = list(recorded.files), list(recorded.facts)
+        effects.tickets = [ticket.ref for ticket in self.tickets[first_ticket:]]
+        effects.answered = self.answered
+
+    def repeat_effects(self, key: str, effects: Effects) -> None:
+        for read in effects.reads:
+            self.transaction.note_read(read)
+        in_checkpoint = self._tool_writes.get(key, 0)
+        for row in effects.writes[:in_checkpoint]:
+            self.transaction.announce(row)  # An enclosing tool call counts these among its own.
+        for row in effects.writes[in_checkpoint:]:
+            self.transaction.write(*row)
+        if effects.writes:
+            self._tool_writes[key] = len(effects.writes)
+        self.answered |= effects.answered
+        self.recorder.add(effects.files, effects.facts)
+        self.tickets.extend(filter(None, map(self.artifacts.head, effects.tickets)))

@@ -1,0 +1,126 @@
+"""What a step's body is given."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore.artifacts import ArtifactBox
+from prefect_agentcore.pipelines._state import State
+from prefect_agentcore.pipelines._step._attempt import Attempt
+from prefect_agentcore.results import ResultsView
+from prefect_agentcore.runs import MAX_PROMPT_CHARS, Question
+
+MAX_OPTIONS = 100
+
+
+class StepContext:
+    """One attempt of one step."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._setup = attempt.setup
+
+    @property
+    def state(self) -> State:
+        """What this step's ancestors wrote. Its own writes are committed when it returns."""
+        return self._attempt.state
+
+    @property
+    def results(self) -> ResultsView:
+        """What earlier steps produced."""
+        return self._attempt.view
+
+    @property
+    def artifacts(self) -> ArtifactBox:
+        """The run's box, for data that is too large for the state."""
+        return self._attempt.artifacts
+
+    @property
+    def deps(self) -> Any:
+        """What the pipeline's `deps` factory made in this process."""
+        return self._setup.deps[self._attempt.slot.pipeline].get()
+
+    @property
+    def workdir(self) -> Path:
+        """The work folder. The process's current folder may be another."""
+        return self._setup.workdir
+
+    @property
+    def run_id(self) -> str:
+        """The same after a retry or a resume."""
+        return self._setup.manifest.id
+
+    @property
+    def item(self) -> Any:
+        """With `for_each`, the item that this execution is for. Otherwise None."""
+        return self._attempt.slot.item
+
+    @property
+    def round(self) -> int | None:
+        """The round of the innermost loop around this step, from 1. Outside a loop, None."""
+        return next((part.round for part in reversed(self._attempt.slot.id) if part.round), None)
+
+    @overload
+    def ask(self, id: str, prompt: str, *, kind: Literal["confirm"] = "confirm") -> bool: ...
+    @overload
+    def ask(
+        self, id: str, prompt: str, *, kind: Literal["choice", "text"], options: Sequence[str] = ()
+    ) -> str: ...
+    def ask(
+        self,
+        id: str,
+        prompt: str,
+        *,
+        kind: Literal["confirm", "choice", "text"] = "confirm",
+        options: Sequence[str] = (),
+    ) -> bool | str:
+        """A person's answer. If there is none yet the step ends here, and runs again once there is.
+
+        So ask before acting, and `checkpoint()` what was costly. An answer holds for this step, these
+        exact words and the step's present inputs: if one of them changes, it is asked anew.
+        """
+        _check_question(id, prompt, kind, options)
+        label = self._attempt.slot.label
+        return self._attempt.ask(
+            Question(step=label, id=id, prompt=prompt, kind=kind, options=tuple(options))
+        )
+
+    def checkpoint(self) -> None:
+        """Store the writes so far. A later attempt, in this process or after a resume, starts from them."""
+        self._attempt.checkpoint()
+
+    def add_usage(
+        self, *, model: str, input_tokens: int, output_tokens: int, cost: float | None = None
+    ) -> None:
+        """Put a call that another SDK made on the run's bill. Without `cost`, in US dollars, it is looked up.
+
+        If the run was already at `max_tokens` or `max_cost`, the step may keep this answer: it goes on to its
+        end or its next `checkpoint()`. If it reports another call first, it ends there.
+        """
+        amounts = (input_tokens, output_tokens, cost or 0)
+        counts = isinstance(input_tokens, int) and isinstance(output_tokens, int)
+        if not (counts and all(isinstance(n, int | float) and 0 <= n < math.inf for n in amounts)):
+            raise InvalidInputError("add_usage() takes whole numbers of tokens and a cost, none below zero.")
+        self._attempt.reported_calls.report(str(model), input_tokens, output_tokens, cost)
+
+    def __repr__(self) -> str:
+        return f"<StepContext of {self._attempt.slot.label!r}>"
+
+
+def _check_question(id: object, prompt: object, kind: object, options: Sequence[object]) -> None:
+    has_id = isinstance(id, str) and id.strip()
+    if not (has_id and isinstance(prompt, str) and len(prompt) <= MAX_PROMPT_CHARS):
+        raise InvalidInputError(
+            f"ask() takes an id, and a prompt of at most {MAX_PROMPT_CHARS:,} characters."
+        )
+    if kind not in ("confirm", "choice", "text"):
+        raise InvalidInputError(f"Question {id!r}: kind must be confirm, choice or text, not {kind!r}.")
+    are_texts = not isinstance(options, str) and all(isinstance(option, str) for option in options)
+    if not are_texts or len(options) > MAX_OPTIONS or (kind == "choice") != bool(options):
+        raise InvalidInputError(
+            f"Question {id!r}: kind='choice' goes with a list of 1 to {MAX_OPTIONS} strings."
+        )

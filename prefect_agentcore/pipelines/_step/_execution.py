@@ -1,0 +1,232 @@
+"""One execution of one step: its attempts, and the record that they end in.
+
+The order is the body, the ledger entry, the record, and only then the task's return. So a step
+that Prefect shows as Completed is never run again by a resume.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from prefect_agentcore._common import digest, settled
+from prefect_agentcore.agents import CallLog, Interruption
+from prefect_agentcore.pipelines._state import as_values
+from prefect_agentcore.pipelines._step._attempt import Attempt
+from prefect_agentcore.pipelines._step._context import StepContext
+from prefect_agentcore.pipelines._step._ledger import post, producer_of, view_of
+from prefect_agentcore.pipelines._step._setup import Setup
+from prefect_agentcore.pipelines._step._watched_files import (
+    Digests,
+    WatchList,
+    all_watched_files,
+    differences,
+    watched_files,
+)
+from prefect_agentcore.pipelines._step._work import Assignment, Work
+from prefect_agentcore.results import Contribution, Cut
+from prefect_agentcore.runs import Checkpoint, CheckpointEncoder, Status, StepRecord, Told
+
+
+class Execution:
+    """Does an assignment. It is no dataclass, since Prefect would walk one that is a task's parameter."""
+
+    def __init__(self, setup: Setup, step: Work, assignment: Assignment) -> None:
+        self.setup = setup
+        self.step = step
+        self.assignment = assignment
+        self.slot = assignment.slot
+        self.name = assignment.execution
+        self.label = assignment.slot.label
+        self._checkpoint = assignment.checkpoint or Checkpoint(
+            step=self.slot.id,
+            parents=self.slot.start.tokens,
+            code=assignment.code,
+            given=assignment.given,
+            reads=assignment.reads,
+        )
+        self._checkpoint_encoder = CheckpointEncoder()
+        self._attempt: Attempt | None = None
+        self._files_at_start: dict[WatchList, dict[str, str]] | None = None
+        self._started = time.monotonic()
+        self._outcome: StepRecord | None = None
+        self._is_stored = False
+
+    def run(self) -> StepRecord:
+        """Make one attempt with a sync body. What the body raises is raised: see `fail`."""
+        if self._needs_body():
+            self._prepare()
+            with self._attempting() as attempt:
+                self._take(attempt, settled(self.step.body(StepContext(attempt))))
+        return self._finish()
+
+    async def run_async(self) -> StepRecord:
+        """As `run`. Other steps may share the loop, so it never waits for the store or the disk."""
+        if self._needs_body():
+            if self._prepares_slowly():
+                await asyncio.to_thread(self._prepare)
+            else:
+                self._prepare()
+            with self._attempting() as attempt:
+                self._take(attempt, await self.step.body(StepContext(attempt)))
+        return await asyncio.to_thread(self._finish)
+
+    def skip(self) -> StepRecord:
+        return self._store(self._conclude("skipped"))
+
+    def fail(self, error: BaseException | str) -> StepRecord:
+        """After the last attempt. A time-out that came after the body's end loses nothing."""
+        if self._outcome is None:
+            self._outcome = self._conclude("failed", self.setup.describe(error))
+        return self._store(self._outcome)
+
+    def stored(self) -> StepRecord | None:
+        """The record that the task left, in whatever process it ran."""
+        return self.setup.journal.folder.finished(self.slot.id, self.name)
+
+    @cached_property
+    def view(self) -> Cut:
+        """What the step is told. It is cut once, so that every attempt is told the same."""
+        return view_of(self.slot, self.setup)
+
+    @cached_property
+    def _calls(self) -> CallLog:
+        setup = self.setup
+        calls = CallLog(
+            setup.journal,
+            self.slot.id,
+            self.name,
+            basis=self._basis_now,
+            meter=setup.stop.meter,
+            secrets=setup.secrets,
+            warn=setup.reporter.warn,
+        )
+        if setup.journal.turn > 1:
+            calls.load(lambda: {self._basis_now(), *map(self._basis, self.assignment.unchanged_files)})
+        return calls
+
+    def _basis_now(self) -> str:
+        return self._basis(watched_files(self.setup.workdir, self.step.watch))
+
+    def _basis(self, files: Digests) -> str:
+        """A digest of what a tool's result may depend on."""
+        # The parents' tokens do not cover the initial state, which a resume can change.
+        state = {key: cell.digest for key, cell in self.slot.start.snapshot.cells.items()}
+        return digest(self.slot.start.tokens, self.assignment.given, files, state)
+
+    def _needs_body(self) -> bool:
+        """Not if the run stopped while it was queued, nor in a retry after its record's write failed."""
+        if self._outcome is None and self._attempt is None and self.setup.stop.reason():
+            self._outcome = self._conclude("stopped")
+        return self._outcome is None
+
+    def _prepares_slowly(self) -> bool:
+        return bool(self.setup.watch_lists) or self.setup.journal.turn > 1 or not self.step.idempotent
+
+    def _prepare(self) -> None:
+        if self._files_at_start is None:
+            self._started = time.monotonic()
+            self._files_at_start = all_watched_files(self.setup.workdir, self.setup.watch_lists)
+        if not self.step.idempotent:
+            self.setup.journal.record(self.name, self.assignment.record("started"))
+        self._attempt = self._new_attempt()
+        self._calls.start_attempt(self._attempt.repeats)
+
+    def _new_attempt(self) -> Attempt:
+        return Attempt(self.setup, self.assignment, self.view, self._calls, self._checkpoint, self._save)
+
+    @contextmanager
+    def _attempting(self) -> Iterator[Attempt]:
+        assert self._attempt is not None
+        with self._attempt.as_current():
+            try:
+                yield self._attempt
+            except* Interruption:  # The attempt has noted why it ended.
+                pass
+
+    def _take(self, attempt: Attempt, returned: object) -> None:
+        """Write what the body returned."""
+        if self.step.for_each is not None:
+            attempt.state.append(self.step.name, returned)
+        elif returned is not None:
+            attempt.state.update(as_values(returned, f"Step {self.label!r}"))
+
+    def _save(self, progress: Checkpoint) -> None:
+        watched, touched = self._files()
+        checkpoint = replace(progress, watched=watched, touched=touched)
+        self._calls.flush(unfinished=True)
+        self.setup.journal.checkpoint(self.name, checkpoint, self._checkpoint_encoder)
+        self._checkpoint = checkpoint
+
+    def _finish(self) -> StepRecord:
+        """After the body has returned, has asked what nobody has answered, or has met the run's cap."""
+        if self._outcome is None:
+            if self._attempt and self._attempt.unanswered:
+                self._outcome = self._conclude("waiting")
+            elif self._calls.over_budget:
+                self._outcome = self._conclude("stopped")
+            else:
+                self._outcome = self._conclude("done")
+        return self._store(self._outcome)
+
+    def _conclude(self, status: Status, reason: str | None = None) -> StepRecord:
+        attempt = self._attempt or self._new_attempt()
+        writes = attempt.transaction.commit()
+        watched, touched = self._files()
+        record = self.assignment.record(
+            status,
+            token=uuid.uuid4().hex,
+            tolerated=status == "failed" and self.step.optional,
+            reason=reason or self.assignment.reason,
+            writes=writes if status == "done" else (),
+            reads=dict(attempt.transaction.reads),
+            watched=watched,
+            touched=touched,
+            told=Told(prompt=self.view.prompt, omitted=self.view.omitted),
+            questions=tuple(attempt.unanswered) if status == "waiting" else (),
+            answered=attempt.answered,
+            tickets=attempt.ticket_refs(),
+            seconds=round(time.monotonic() - self._started, 3),
+        )
+        results = record.results
+        if record.complete:
+            with attempt.as_current():  # A summary is on the step's bill.
+                results = self._contribute(attempt, status)
+        record = replace(record, results=results, paid=self._calls.paid, replayed=self._calls.replayed)
+        post(self.setup, record)
+        if status not in ("skipped", "stopped"):
+            self.setup.reporter.step_ended(self.label, attempt.view, results, attempt.tickets)
+        return record
+
+    def _files(self) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
+        """The step's watched files as they are now, and the edits to any step's since it started."""
+        files = all_watched_files(self.setup.workdir, self.setup.watch_lists)
+        touched: dict[str, tuple[str, str]] = {}
+        for globs, before in (self._files_at_start or {}).items():
+            touched |= differences(before, files[globs])
+        return files.get(self.step.watch, {}), touched
+
+    def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
+        extraction = self.setup.extraction(self.slot, attempt.state if status == "done" else None)
+        if extraction is None:
+            return Contribution()
+        made = extraction.contribute(
+            producer_of(self.step, self.slot),
+            self.slot.start.history,
+            attempt.recorder.recorded(),
+            source="rebuilt" if status == "skipped" else "extracted",
+            partial=status == "failed",
+        )
+        return replace(made, revised=(*self.assignment.refreshed, *made.revised))
+
+    def _store(self, record: StepRecord) -> StepRecord:
+        if not self._is_stored:
+            self._calls.flush(unfinished=not record.complete)
+            self.setup.journal.record(self.name, record)
+            self._is_stored = True
+        return record

@@ -1,0 +1,130 @@
+"""`reuse=True`: taking a step's result from an earlier run that gave it the same inputs."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+
+from prefect_agentcore._common import AgentcoreError, decode, digest, encode
+from prefect_agentcore.artifacts import copy_artifact
+from prefect_agentcore.pipelines._state import changed_reads
+from prefect_agentcore.pipelines._step._execution import Execution
+from prefect_agentcore.pipelines._step._ledger import as_declared_now, post
+from prefect_agentcore.pipelines._step._setup import Setup
+from prefect_agentcore.pipelines._step._watched_files import watched_files
+from prefect_agentcore.results import Contribution, file_digest
+from prefect_agentcore.runs import OFFERS, UNCHECKED, Folder, Offer, StepRecord, Told, record_name
+
+
+class Reuse:
+    """The offers for one execution. They only save work, so a failure to read or write one only warns.
+
+    What a step will read is not known before it runs. So the newest offer gives the keys, and a
+    second lookup, by their values, finds the run that had these.
+    """
+
+    def __init__(self, execution: Execution) -> None:
+        setup, step, assignment = execution.setup, execution.step, execution.assignment
+        self._execution = execution
+        self._slot = execution.slot
+        self._setup = setup
+        self._files = watched_files(setup.workdir, step.watch)
+        self._name = digest(
+            (setup.manifest.pipeline, setup.manifest.tenant, setup.manifest.principal),
+            (self._slot.id, assignment.code, assignment.given, self._files),
+            (step.extractors_code, setup.ledger is not None),
+            [
+                (entry.label, entry.facts, entry.summary)
+                for entry in self._slot.start.history.entries.values()
+            ],
+        )
+
+    def take(self) -> StepRecord | None:
+        """The earlier result, stored as this run's own, if there is one."""
+        try:
+            found = self._find()
+        except AgentcoreError as error:
+            self._setup.reporter.warn(
+                f"Could not look for an earlier result of {self._slot.label!r}, so it runs. {error}"
+            )
+            return None
+        if found is None:
+            return None
+        run_id, earlier = found
+        told = self._execution.view
+        record = replace(
+            earlier,
+            order=self._slot.order,
+            parents=self._slot.start.tokens,
+            token=uuid.uuid4().hex,
+            turn=0,
+            reason=None,
+            touched={},
+            series=self._execution.assignment.series,
+            led_by=self._slot.start.led_by,
+            refreshed=(),
+            told=Told(prompt=told.prompt, omitted=told.omitted),
+            view="",
+            results=self._contribution(earlier),
+            reused_from=run_id,
+        )
+        post(self._setup, record)
+        self._setup.journal.record(self._execution.name, record)
+        self.offer(record)  # So that the offer outlives the older run.
+        return record
+
+    def offer(self, record: StepRecord) -> None:
+        if record.status != "done" or record.answered:  # An approval holds for one run.
+            return
+        keys = tuple(key for key, seen in record.reads.items() if seen != UNCHECKED)
+        name = record_name(record.step, self._execution.name, "finished")
+        body = encode(Offer(run_id=self._setup.manifest.id, record=name, keys=keys))
+        try:
+            for key in (self._key(keys), self._key(None)):
+                self._setup.journal.folder.bucket.write(key, body)
+        except AgentcoreError as error:
+            self._setup.reporter.warn(f"Later runs cannot reuse {self._slot.label!r}. {error}")
+
+    def _find(self) -> tuple[str, StepRecord] | None:
+        newest = self._read(self._key(None))
+        offer = newest and self._read(self._key(newest.keys))
+        if offer is None:
+            return None
+        record = Folder(self._setup.journal.folder.bucket, offer.run_id).read(StepRecord, offer.record)
+        if record is None or record.watched != self._files:
+            return None
+        if changed_reads(record.reads, self._slot.start.snapshot):
+            return None
+        # Reuse restores no files, so those that it made must still be there.
+        made = record.results.entry.file_digests if record.results.entry else ()
+        if any(file_digest(str(self._setup.workdir / path)) != seen for path, seen in made):
+            return None
+        if not copy_artifacts(self._setup, offer.run_id, record.tickets):
+            return None
+        return offer.run_id, record
+
+    def _contribution(self, earlier: StepRecord) -> Contribution:
+        extraction = self._setup.extraction(self._slot)
+        entry = as_declared_now(earlier.results, self._execution.step, self._slot, self._setup).entry
+        return Contribution(
+            entry=entry and replace(entry, observed_ns=time.time_ns()),
+            revised=extraction.refresh(self._slot.start.history.entries.values()) if extraction else (),
+        )
+
+    def _key(self, read_keys: Iterable[str] | None) -> str:
+        state = self._slot.start.snapshot
+        values = "newest" if read_keys is None else digest([(key, state.digest(key)) for key in read_keys])
+        return f"{OFFERS}{self._name}.{values}.json"
+
+    def _read(self, key: str) -> Offer | None:
+        body = self._setup.journal.folder.bucket.read(key)
+        return None if body is None else decode(Offer, body, key)
+
+
+def copy_artifacts(setup: Setup, source_run: str, refs: Iterable[str]) -> bool:
+    """Copy artifacts into this run, so that it depends on no other. False if one is gone."""
+    source, target = setup.box(source_run), setup.box()
+    missing = [ref for ref in refs if not copy_artifact(ref, source, target)]
+    return not missing

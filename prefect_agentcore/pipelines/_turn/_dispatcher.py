@@ -1,0 +1,204 @@
+"""Acting on the decision about one step."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from uuid import UUID
+
+from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError, call_off_loop, digest
+from prefect_agentcore.pipelines._declare import Step, TaskStep
+from prefect_agentcore.pipelines._state import StateReader
+from prefect_agentcore.pipelines._step import Assignment, Execution, Reuse, Setup, Slot
+from prefect_agentcore.pipelines._turn._decide import KeepFailure, Refuse, Restore, RunAnew, Wait, decide
+from prefect_agentcore.pipelines._turn._log import TurnLog
+from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome, drawn_from
+from prefect_agentcore.pipelines._turn._port import Orchestrator
+from prefect_agentcore.pipelines._turn._restoring import Restorer
+from prefect_agentcore.pipelines._turn._staleness import Inputs, WorkFolder
+from prefect_agentcore.results import Entry
+from prefect_agentcore.runs import UNCHECKED, StepRecord, lies_in
+
+
+class Dispatcher:
+    """Restores, skips, reuses, refuses or runs each step that the scheduler reaches.
+
+    Args:
+        force: Whether non-idempotent steps may run again.
+        edited_since: Whether files that differ from the ledger's are someone's edits since the last turn.
+    """
+
+    def __init__(
+        self, setup: Setup, log: TurnLog, orchestrator: Orchestrator, *, force: bool, edited_since: bool
+    ) -> None:
+        self.restorer = Restorer(setup, log, orchestrator)
+        self._setup = setup
+        self._log = log
+        self._orchestrator = orchestrator
+        self._force = force
+        self._edited_since = edited_since
+        self._folder = WorkFolder(setup.workdir, setup.watch_lists, log.trails.values())
+
+    async def dispatch(self, step: TaskStep, slot: Slot, *, keep_failure: bool) -> Outcome:
+        inputs = self._inputs(step, slot)
+        decision = decide(
+            step,
+            self._log.trail(slot.id),
+            inputs,
+            answered=self._setup.answers,
+            force=self._force,
+            keep_failure=keep_failure,
+        )
+        match decision:
+            case Restore(record):
+                return self.restorer.restore(step, slot, record)
+            case Wait():
+                return Halt(waiting=True)
+            case KeepFailure(record):
+                return Halt.failed(slot, StepFailedError(record.reason))
+            case Refuse(message, refused):
+                return await self.start(step, slot, inputs, refused, refusal=message)
+            case RunAnew():
+                return await self.start(step, slot, inputs, decision)
+
+    async def start(
+        self, step: TaskStep, slot: Slot, inputs: Inputs, run: RunAnew, refusal: str | None = None
+    ) -> Outcome:
+        """Do the work of a step that cannot be restored. With a `refusal`, it may only be skipped."""
+        if self._log.has_conflict:
+            return Halt()
+        if self._setup.stop.reason():
+            return Halt(stopped=True)
+        assignment = await self._assign(step, slot, inputs, run)
+
+        guard_state = slot.reader()
+        try:
+            # The guard of a loop or a fan-out is asked once, for the whole.
+            is_skipped = not step.is_group and await self.skips(step, guard_state)
+        except Exception as error:
+            return await self._failed(
+                Execution(self._setup, step, replace(assignment, checkpoint=None)), error
+            )
+        if refusal and not is_skipped:
+            return Halt.failed(slot, RunRefusedError(refusal), fatal=True, needs_force=True)
+
+        if run.outdates:
+            self._log.void(run.outdates, assignment.reason)
+        # Named only now, so that it sorts after the record that voids the old result.
+        assignment = replace(
+            assignment, execution=self._log.new_execution(), reads=assignment.reads | guard_state.reads
+        )
+        execution = Execution(self._setup, step, assignment)
+        if is_skipped:
+            record = await asyncio.to_thread(execution.skip)
+            task_run = self._orchestrator.show("Skipped", step.name, slot.label, slot.start.task_runs)
+            return self._accept(execution, record, task_run)
+        return await self._reuse_or_run(step, execution)
+
+    async def skips(self, step: Step, state: StateReader) -> bool:
+        """What the guard says. If it raises, an idempotent step runs: that is the safe guess."""
+        if step.skip_when is None:
+            return False
+        try:
+            return bool(await call_off_loop(step.skip_when, state))
+        except Exception as error:
+            if isinstance(step, TaskStep) and not step.idempotent:
+                raise
+            self._setup.reporter.warn(
+                f"skip_when of {step.name!r} failed, so the step runs. {self._setup.describe(error)}"
+            )
+            return False
+
+    def _inputs(self, step: TaskStep, slot: Slot) -> Inputs:
+        version = self._setup.manifest.version
+        return Inputs(
+            label=slot.label,
+            parents=slot.start.tokens,
+            code=step.code if version is None else digest(step.code, version),
+            given="" if step.for_each is None else digest(slot.item),
+            state=slot.start.snapshot,
+            watch=step.watch,
+            folder=self._folder,
+        )
+
+    async def _assign(self, step: TaskStep, slot: Slot, inputs: Inputs, run: RunAnew) -> Assignment:
+        reason = None
+        if run.outdates:
+            self._setup.reporter.log(f"{slot.label} is stale: {run.reason}")
+            reason = f"It was stale: {run.reason}."
+        # An item depends on its own value, not on the rest of the list.
+        reads = {} if step.for_each is None else {slot.namespace + step.for_each: UNCHECKED}
+
+        name = self._log.new_execution()
+        series = ""
+        refreshed: tuple[Entry, ...] = ()
+        if run.continues:
+            series, refreshed = run.continues.series, run.continues.refreshed
+        else:
+            if self._log.trail(slot.id).executions:
+                series = name
+            if self._edited_since and (extraction := self._setup.extraction(slot)):
+                refreshed = await asyncio.to_thread(extraction.refresh, slot.start.history.entries.values())
+        history = slot.start.history.absorb(refreshed)
+        return Assignment(
+            slot=replace(slot, start=replace(slot.start, history=history)) if refreshed else slot,
+            execution=name,
+            turn=self._setup.journal.turn,
+            code=inputs.code,
+            given=inputs.given,
+            reads=reads,
+            reason=reason,
+            series=series,
+            refreshed=refreshed,
+            checkpoint=run.checkpoint,
+            unchanged_files=[
+                work.watched for work in (run.continues, run.checkpoint) if work and work.watched
+            ],
+        )
+
+    async def _reuse_or_run(self, step: TaskStep, execution: Execution) -> Outcome:
+        slot = execution.slot
+        reuse = await asyncio.to_thread(Reuse, execution) if step.reuse else None
+        rerun = self._setup.manifest.rerun
+        is_chosen = rerun is not None and lies_in(slot.id, rerun.from_step)
+        if reuse and not is_chosen and (reused := await asyncio.to_thread(reuse.take)):
+            return self._accept(execution, reused, self.restorer.show(step, slot, reused))
+        result, task_run = await self._orchestrator.run(step, execution)
+        if isinstance(result, BaseException):
+            return await self._failed(execution, result, task_run)
+        if reuse:
+            await asyncio.to_thread(reuse.offer, result)
+        return self._accept(execution, result, task_run)
+
+    def _note(self, execution: Execution, record: StepRecord) -> None:
+        self._log.trail(execution.slot.id).add(execution.name, record)
+        if record.paid.calls and not record.reused_from:  # It may have been paid in another process.
+            self._setup.stop.meter.by_execution[execution.name] = record.paid
+
+    def _accept(self, execution: Execution, record: StepRecord, task_run: UUID | None) -> Outcome:
+        self._note(execution, record)
+        if not record.complete:
+            return Halt(waiting=record.status == "waiting", stopped=record.status == "stopped")
+        return drawn_from(self._log.accept(execution.slot, record), task_run)
+
+    async def _failed(
+        self, execution: Execution, error: BaseException, task_run: UUID | None = None
+    ) -> Outcome:
+        slot = execution.slot
+        if isinstance(error, self._orchestrator.signals):
+            # The flow run is being suspended. Whatever the task stored, the next turn finds.
+            return Halt.failed(slot, error, fatal=True)
+        if not isinstance(error, Exception):
+            error = StepFailedError(f"Step {slot.label!r} crashed: {self._setup.describe(error)}")
+        try:
+            record = await asyncio.to_thread(lambda: execution.stored() or execution.fail(error))
+        except AgentcoreError as cause:
+            return Halt.failed(slot, cause if execution.step.optional else error, fatal=True)
+        if record.tolerated:
+            self._setup.reporter.warn(
+                f"Optional step {slot.label!r} failed, and the run goes on. {record.reason}"
+            )
+        elif record.status == "failed":
+            self._note(execution, record)
+            return Halt.failed(slot, error)
+        return self._accept(execution, record, task_run)

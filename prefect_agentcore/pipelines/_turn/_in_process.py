@@ -1,0 +1,67 @@
+"""An orchestrator that needs no server."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from uuid import UUID
+
+from prefect_agentcore._common import printable
+from prefect_agentcore.artifacts import Ticket
+from prefect_agentcore.pipelines._declare import NestedStep, TaskStep
+from prefect_agentcore.pipelines._step import Execution, Slot
+from prefect_agentcore.pipelines._turn._outcomes import Outcome
+from prefect_agentcore.results import Contribution, ResultsView
+from prefect_agentcore.runs import Claim, Folder, Run, StepRecord, TurnRecord
+
+_logger = logging.getLogger("prefect_agentcore")
+
+
+class LogReporter:
+    """Reports to Python's log. There is no page on which to show a step."""
+
+    def log(self, message: str) -> None:
+        _logger.info("%s", printable(message))
+
+    def warn(self, message: str) -> None:
+        _logger.warning("%s", printable(message))
+
+    def step_ended(
+        self, label: str, view: ResultsView, contribution: Contribution, tickets: Sequence[Ticket]
+    ) -> None:
+        self.log(f"{label} has ended.")
+
+
+class InProcess:
+    """Runs each step once, on a thread, and shows nothing. Prefect's task options do not apply."""
+
+    reporter = LogReporter()
+    signals = ()
+
+    async def run(self, step: TaskStep, execution: Execution) -> tuple[StepRecord | BaseException, UUID]:
+        try:
+            return await asyncio.to_thread(execution.run), uuid.uuid4()
+        except Exception as error:
+            return error, uuid.uuid4()
+
+    async def run_nested(
+        self,
+        step: NestedStep,
+        slot: Slot,
+        body: Callable[[], Awaitable[Outcome]],
+        describe: Callable[[BaseException], str],
+    ) -> tuple[Outcome, UUID]:
+        return await body(), uuid.uuid4()
+
+    def show(
+        self, state: str, name: str, label: str, after: Sequence[UUID], message: str | None = None
+    ) -> UUID:
+        return uuid.uuid4()
+
+    def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
+        """It keeps nothing between turns."""
+
+    def show_run(self, run: Run) -> None:
+        self.reporter.log(f"Run {run.name!r} is {run.status}.")

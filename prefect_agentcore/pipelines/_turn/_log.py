@@ -1,0 +1,137 @@
+"""What one turn knows of its run: the records of earlier turns, and each commit that it accepts."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from prefect_agentcore._common import digest
+from prefect_agentcore.pipelines._state import Commits, changed_reads
+from prefect_agentcore.pipelines._step import Point, Setup, Slot
+from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome
+from prefect_agentcore.results import Reach
+from prefect_agentcore.runs import (
+    Part,
+    Status,
+    StepId,
+    StepRecord,
+    Trail,
+    execution_name,
+    standing_records,
+    storage_name,
+)
+
+
+class TurnLog:
+    """The commits of one turn, and the points that they lead to. Only the scheduler's thread uses it."""
+
+    def __init__(self, setup: Setup, trails: dict[StepId, Trail]) -> None:
+        self.trails = trails
+        self.has_conflict = False
+        self.accepted: set[StepId] = set()
+        self._setup = setup
+        self._commits = Commits()
+        self._numbers = itertools.count(1)
+        self._visited: set[StepId] = set()
+        records = filter(None, (trail.current for trail in trails.values()))
+        self._begun = {
+            (group, record.parents): record.led_by
+            for record in records
+            for group in _groups_around(record.step)
+        }
+
+    def trail(self, id_: StepId) -> Trail:
+        self._visited.add(id_)
+        return self.trails.setdefault(id_, Trail())
+
+    def stored(self, slot: Slot) -> StepRecord | None:
+        """The slot's current record, if it was made from the same ancestors."""
+        record = self.trail(slot.id).current
+        return record if record and record.parents == slot.start.tokens else None
+
+    def went_on(self, group: Slot) -> Point | None:
+        """The group's start, if an earlier turn ran one of its members from there, on the same state.
+
+        Its guard or condition is then not asked again: one that looks at files may say otherwise by now.
+        """
+        led_by = self._begun.get((group.id, group.start.tokens))
+        if led_by is None or changed_reads(led_by, group.start.snapshot):
+            return None
+        return replace(group.start, led_by=led_by)
+
+    def new_execution(self) -> str:
+        return execution_name(self._setup.journal.turn, next(self._numbers))
+
+    def record(self, slot: Slot, status: Status, **fields: Any) -> StepRecord:
+        """A record of this turn, for a commit that no step's body makes."""
+        return slot.record(status, self._setup.journal.turn, **fields)
+
+    def store(self, record: StepRecord) -> None:
+        execution = self.new_execution()
+        self._setup.journal.record(execution, record)
+        self.trail(record.step).add(execution, record)
+
+    def void(self, record: StepRecord, reason: str | None) -> None:
+        """Withdraw a record, and with it those of its descendants."""
+        self.store(
+            StepRecord(
+                step=record.step, status="void", order=record.order, parents=record.parents, reason=reason
+            )
+        )
+        if (ledger := self._setup.ledger) and record.results.entries:
+            ledger.delete(ledger.key(storage_name(record.step)), self._setup.reporter.warn)
+
+    def void_unvisited(self) -> None:
+        """Withdraw what a finished run no longer holds: a removed step, an item that left its list."""
+        for record in standing_records(self.trails.values()):
+            if record.step not in self._visited and record.status != "void":
+                self.void(record, None)
+
+    def commit_structural(self, slot: Slot, record: StepRecord) -> Outcome:
+        """Accept a commit that follows from the state alone. Each turn makes it anew, with one token."""
+        record = replace(record, structural=True, token=digest(slot.id, record.parents, record.status))
+        stored = self.trail(slot.id).current
+        if stored is None or replace(stored, turn=record.turn) != record:
+            self.store(record)
+        return self.accept(slot, record) if record.complete else Halt()
+
+    def accept(self, slot: Slot, record: StepRecord) -> Outcome:
+        """The point after a complete record, unless it conflicts with a parallel one."""
+        start = slot.start
+        if conflict := self._commits.conflict(record, start.snapshot):
+            self.has_conflict = True
+            self.void(
+                conflict.later, f"It conflicted with {conflict.earlier.label!r} over {conflict.error.key!r}."
+            )
+            return Halt.failed(replace(slot, id=conflict.later.step), conflict.error, fatal=True)
+        self.accepted.add(slot.id)
+        seeds = Reach(dict.fromkeys((seed.id for seed in record.results.seeds), math.inf))
+        return Point(
+            tokens=(record.token,),
+            snapshot=self._commits.add(record, start.snapshot),
+            history=start.history.absorb(record.results.entries),
+            reach=Reach.union([start.reach, seeds]).adding(record.results),
+            task_runs=start.task_runs,
+        )
+
+    def join(self, branches: Sequence[Point]) -> Point:
+        """Where `branches` meet. They must come in log order."""
+        if len(branches) == 1:
+            return branches[0]
+        first, *others = (branch.history for branch in branches)
+        return Point(
+            tokens=tuple(token for branch in branches for token in branch.tokens),
+            snapshot=self._commits.join([branch.snapshot for branch in branches]),
+            history=first.absorb(entry for history in others for entry in history.entries.values()),
+            reach=Reach.union(branch.reach for branch in branches),
+            task_runs=tuple(dict.fromkeys(task_run for branch in branches for task_run in branch.task_runs)),
+        )
+
+
+def _groups_around(id_: StepId) -> Iterator[StepId]:
+    for depth, part in enumerate(id_):
+        if depth + 1 < len(id_) or (part != Part(part.name) and part.phase != "set"):
+            yield (*id_[:depth], Part(part.name))

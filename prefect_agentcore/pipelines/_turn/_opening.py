@@ -1,0 +1,232 @@
+"""The start of a turn: which run it is, whether it may go on, and what its steps will share."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from prefect_agentcore._common import InvalidInputError, RunRefusedError, Secrets, digest, from_setting
+from prefect_agentcore._locations import (
+    Store,
+    loaded,
+    location_of,
+    resolve_bucket,
+    resolve_ledger,
+    resolve_shelf,
+)
+from prefect_agentcore.pipelines._declare import (
+    Definition,
+    PipelineFlow,
+    checked_scope,
+    definition_of,
+    explicit_version,
+)
+from prefect_agentcore.pipelines._step import Deps, Reporter, Setup, StopSignal
+from prefect_agentcore.pipelines._turn._initial import Initial
+from prefect_agentcore.pipelines._turn._parameters import stored_parameters
+from prefect_agentcore.pipelines._turn._port import Invocation
+from prefect_agentcore.pipelines._turn._rerun_source import RerunSource
+from prefect_agentcore.results import Ledger
+from prefect_agentcore.runs import (
+    INPUT,
+    Claim,
+    Folder,
+    Journal,
+    Manifest,
+    Meter,
+    Parameter,
+    Part,
+    StepId,
+    Trail,
+    read_bill,
+)
+
+
+@dataclass(kw_only=True)
+class TurnRequest:
+    """What `resume` or `rerun` asks of the flow run that it starts."""
+
+    function: object
+    """The function of the flow that is meant."""
+    store: Store
+    run_id: str | None = None
+    dead_turn: int | None = None
+    """A turn that has just been seen to be over, so nobody need wait for its heartbeat again."""
+    force: bool = False
+    source: RerunSource | None = None
+
+
+requested: ContextVar[TurnRequest | None] = ContextVar("agentcore_request", default=None)
+
+
+class Opening:
+    """The run that a turn is about to take. Making one only reads.
+
+    Args:
+        request: None if Prefect started the flow run by itself.
+        parameters: The flow's parameters as they are stored, if they are not the invocation's.
+    """
+
+    def __init__(
+        self,
+        invocation: Invocation,
+        request: TurnRequest | None,
+        parameters: dict[str, Parameter] | None = None,
+    ) -> None:
+        self._invocation = invocation
+        self._request = request
+        self._definition = definition_of(invocation.flow)
+        self._store = loaded(request.store if request else self._definition.store)
+        run_id = request.run_id if request and request.run_id else invocation.run_id
+        self.folder = Folder(resolve_bucket(self._store), run_id)
+        self.manifest = self.folder.manifest()
+        if self.manifest:
+            check_same_pipeline(self.manifest, invocation.flow, same_version=True)
+        self.source = request.source if request and not self.manifest else None
+        """What this turn takes over from another run. Only a rerun's first turn does."""
+        self.secrets = Secrets.within(invocation.parameters)
+        self.claim = Claim(
+            flow_run_id=invocation.flow_run_id,
+            flow_run_name=self.secrets.mask(invocation.flow_run_name),
+            at=time.time(),
+            release=_release(),
+            deployed=invocation.deployed,
+            entrypoint=invocation.entrypoint,
+            cwd=os.getcwd(),
+            parameters=stored_parameters(invocation.parameters) if parameters is None else parameters,
+            steps=tuple(step.name for step in self._definition.steps),
+        )
+
+    def initial(self, trails: Mapping[StepId, Trail]) -> Initial:
+        rerun = self.manifest.rerun if self.manifest else self.source and self.source.rerun
+        return Initial.of(
+            self._definition,
+            self._invocation.call_function,
+            given=digest(self.claim.parameters),
+            stored=trails.get((Part(INPUT),), Trail()).current,
+            namespace="",
+            secrets=self.secrets,
+            overrides=rerun.initial if rerun else None,
+        )
+
+    def setup(
+        self,
+        journal: Journal,
+        initial: Initial,
+        *,
+        answers: Mapping[str, bool | str],
+        stop: StopSignal,
+        reporter: Reporter,
+        with_ledger: bool = True,
+    ) -> Setup:
+        definition, state = self._definition, dict(initial.state)
+        ledger, ledger_location = self._ledger(state) if with_ledger else (None, None)
+        artifacts = definition.artifacts and loaded(definition.artifacts)
+        earlier = self.source.manifest if self.source else self.manifest
+        workdir = self._workdir(state, earlier)
+        tenant, principal = checked_scope(from_setting(definition.scope, state))
+        if earlier and (tenant, principal) != (earlier.tenant, earlier.principal):
+            raise RunRefusedError(
+                "The run was made for another tenant or principal. Start a new run instead."
+            )
+        manifest = self.manifest or Manifest(
+            id=self.folder.run_id,
+            name=self.claim.flow_run_name,
+            pipeline=self._invocation.flow.name,
+            version=explicit_version(self._invocation.flow),
+            created_at=self.claim.at,
+            workdir=str(workdir),
+            tenant=tenant,
+            principal=principal,
+            artifacts=location_of(artifacts) if artifacts else None,
+            ledger=None if ledger_location == location_of(self._store) else ledger_location,
+            ledger_name=ledger.name if ledger else None,
+            rerun=self.source.rerun if self.source else None,
+        )
+        stop.max_seconds, stop.meter = definition.max_seconds, self._meter()
+        return Setup(
+            manifest=manifest,
+            journal=journal,
+            workdir=workdir,
+            shelf=resolve_shelf(artifacts or self._store),
+            ledger=ledger,
+            recipes=definition.recipes(),
+            watch_lists=definition.watch_lists(),
+            answers=answers,
+            secrets=self.secrets,
+            deps=_deps_by_pipeline(definition),
+            summarizers=definition.inherited("summarize"),
+            stop=stop,
+            reporter=reporter,
+        )
+
+    def command(self, name: str) -> str:
+        """The command line that reaches this run."""
+        location = location_of(self._store)
+        is_default = self._definition.store is None and (
+            self._request is None or location == location_of(None)
+        )
+        options = [] if is_default else ["--store", location]
+        return shlex.join(["prefect-agentcore", name, *options, self.folder.run_id])
+
+    def _ledger(self, state: Mapping[str, Any]) -> tuple[Ledger | None, str | None]:
+        """The ledger and its location, unless it is switched off."""
+        declared = self._definition.results
+        results = from_setting(declared, state)
+        if results is False or (results is None and callable(declared)):
+            return None, None
+        return resolve_ledger(None if results is True else results, self._store, self.folder.run_id)
+
+    def _meter(self) -> Meter:
+        meter = Meter(self._definition.max_tokens, self._definition.max_cost)
+        if self.manifest and (meter.max_tokens or meter.max_cost):
+            meter.by_execution["earlier turns"] = read_bill(self.folder).paid
+        return meter
+
+    def _workdir(self, state: Mapping[str, Any], earlier: Manifest | None) -> Path:
+        declared = from_setting(self._definition.workdir, state)
+        # A worker's Retry may be on another machine, so only `resume` and `rerun` go back to the old folder.
+        recorded = earlier.workdir if earlier and self._request else None
+        if declared is None and recorded and not os.path.isdir(recorded):
+            raise RunRefusedError(
+                f"The run's work folder, {recorded}, is missing. Restore it, or set workdir=."
+            )
+        if not isinstance(declared, str | Path | None):
+            raise InvalidInputError(f"workdir must be a path, not a {type(declared).__name__}.")
+        return Path(declared or recorded or os.getcwd()).expanduser().absolute()
+
+
+def check_same_pipeline(manifest: Manifest, flow: PipelineFlow, *, same_version: bool) -> None:
+    if manifest.pipeline != flow.name:
+        raise RunRefusedError(
+            f"Run {manifest.name!r} is of pipeline {manifest.pipeline!r}, not {flow.name!r}."
+        )
+    version = explicit_version(flow)
+    if same_version and manifest.version != version:
+        raise RunRefusedError(
+            f"Run {manifest.name!r} was made with version={manifest.version!r}, and the pipeline now has "
+            f"version={version!r}. Resume it with the earlier code, or start a new run."
+        )
+
+
+def _deps_by_pipeline(definition: Definition) -> dict[str, Deps]:
+    """Pipelines that have the same factory share what it makes."""
+    factories = definition.inherited("deps")
+    deps = {id(factory): Deps(factory) for factory in factories.values()}
+    return {path: deps[id(factory)] for path, factory in factories.items()}
+
+
+@cache
+def _release() -> str:
+    try:
+        return metadata.version("prefect-agentcore")
+    except metadata.PackageNotFoundError:  # It is on the path, but not installed.
+        return ""

@@ -1,0 +1,63 @@
+"""All that a turn needs of Prefect."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+from uuid import UUID
+
+from prefect_agentcore.pipelines._declare import NestedStep, PipelineFlow, TaskStep
+from prefect_agentcore.pipelines._step import Execution, Reporter, Slot
+from prefect_agentcore.pipelines._turn._outcomes import Outcome
+from prefect_agentcore.runs import Claim, Folder, Run, StepRecord, TurnRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    """One call of a pipeline: the flow run that takes the turn."""
+
+    flow: PipelineFlow
+    parameters: Mapping[str, Any]
+    call_function: Callable[[], object]
+    """Calls the pipeline's function, which gives the initial state."""
+    run_id: str
+    """The run that it starts or continues, unless a request names another."""
+    flow_run_id: str
+    flow_run_name: str
+    deployed: bool = False
+    entrypoint: str | None = None
+
+
+class Orchestrator(Protocol):
+    """Runs, retries and shows a turn's steps."""
+
+    @property
+    def reporter(self) -> Reporter: ...
+
+    @property
+    def signals(self) -> tuple[type[BaseException], ...]:
+        """What it raises in a step to suspend or end the flow run. That is no fault of the step."""
+
+    async def run(self, step: TaskStep, execution: Execution) -> tuple[StepRecord | BaseException, UUID]:
+        """Run an execution as a task. Gives its record, or whatever ended it, and the task run's id."""
+
+    async def run_nested(
+        self,
+        step: NestedStep,
+        slot: Slot,
+        body: Callable[[], Awaitable[Outcome]],
+        describe: Callable[[BaseException], str],
+    ) -> tuple[Outcome, UUID]:
+        """Run `body` as a subflow. `describe` gives an error's text without its secrets."""
+
+    def show(
+        self, state: str, name: str, label: str, after: Sequence[UUID], message: str | None = None
+    ) -> UUID:
+        """Put a task that did no work in the graph, in a state of its own name."""
+
+    def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
+        """Collect what the last turn left with the orchestrator: answers in a form, and open task runs."""
+
+    def show_run(self, run: Run) -> None:
+        """Show how the run stands at the end of the turn."""

@@ -1,0 +1,91 @@
+"""A run's record, read into memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from prefect_agentcore._common import RecordError, RunNotFoundError
+from prefect_agentcore.runs._folder import Folder, TurnRecord
+from prefect_agentcore.runs._identity import StepId
+from prefect_agentcore.runs._lease import seems_alive
+from prefect_agentcore.runs._log import standing_records
+from prefect_agentcore.runs._records import Manifest, RunStatus
+from prefect_agentcore.runs._trails import Trail
+
+if TYPE_CHECKING:
+    from prefect_agentcore.artifacts import ArtifactBox
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What can be known of a run without reading its steps."""
+
+    manifest: Manifest
+    turn: TurnRecord
+    alive: bool = False
+
+    @classmethod
+    def load(cls, folder: Folder) -> Overview:
+        manifest, turn = folder.manifest(), folder.last_turn()
+        if manifest is None or turn is None:
+            missing = folder.key("run.json" if manifest is None else "turns/")
+            raise RecordError(f"The record of run {folder.run_id} is incomplete: {missing} is missing.")
+        if seems_alive(folder, turn):
+            return cls(manifest, turn, alive=True)
+        # It may have ended between the two looks.
+        return cls(manifest, turn if turn.ending else folder.last_turn() or turn)
+
+    @property
+    def status(self) -> RunStatus:
+        if self.turn.ending:
+            return self.turn.ending.status
+        return RunStatus.RUNNING if self.alive else RunStatus.FAILED
+
+    @property
+    def reason(self) -> str | None:
+        if self.turn.ending:
+            return self.turn.ending.reason
+        return None if self.alive else "Its process ended before the run did."
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromtimestamp(self.manifest.created_at, UTC)
+
+
+@dataclass(frozen=True)
+class RunStore:
+    """Where the rest of a run is: its calls, and its artifacts."""
+
+    folder: Folder
+    open_box: Callable[[], ArtifactBox]
+
+
+class RunRecord:
+    """A run's steps as they stood at one moment. `Run` is its public form."""
+
+    def __init__(
+        self, overview: Overview, trails: Mapping[StepId, Trail], answered: Collection[str], store: RunStore
+    ) -> None:
+        self.overview = overview
+        self.steps = standing_records(trails.values())
+        self.commits = [record for record in self.steps if record.complete]
+        self.answered = frozenset(answered)
+        """The keys of the questions that have an answer."""
+        self._store: RunStore | None = store
+
+    @property
+    def has_store(self) -> bool:
+        return self._store is not None
+
+    @property
+    def store(self) -> RunStore:
+        if self._store is None:
+            raise RunNotFoundError("An unpickled run has no store. Use open_run(run.id).")
+        return self._store
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Prefect may persist a flow's result, and a store's credentials must not go with it.
+        return {**vars(self), "_store": None}
