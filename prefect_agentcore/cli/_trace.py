@@ -10,8 +10,8 @@ from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import open_run
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_text
-from prefect_agentcore.cli._trace_json import impact_json, origin_json, state_json
-from prefect_agentcore.cli._trace_trees import impact_text, origin_text
+from prefect_agentcore.cli._trace_json import explanation_json, impact_json, state_json
+from prefect_agentcore.cli._trace_trees import explanation_text, impact_text
 from prefect_agentcore.trace import (
     DEFAULT_MAX_DEPTH,
     DEFAULT_MAX_NODES,
@@ -71,11 +71,11 @@ def why(
     """Say which step wrote a value, and from what."""
     subject = _Subject(run, at, subflow, store)
     inquiry = Inquiry(subject.log_so_far)
-    origin = inquiry.origin(inquiry.known_path(key), Budget(max_depth, max_nodes))
+    explanation = inquiry.explain(inquiry.known_path(key), Budget(max_depth, max_nodes))
     if as_json:
-        print_json(origin_json(origin, subject.nested_in))
+        print_json(explanation_json(explanation, subject.nested_in))
     else:
-        print_text(origin_text(origin, subject.nested_in))
+        print_text(explanation_text(explanation, subject.nested_in))
 
 
 def impact(

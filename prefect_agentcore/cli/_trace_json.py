@@ -9,10 +9,10 @@ from prefect_agentcore.trace import (
     Birth,
     Cause,
     Commit,
+    Explanation,
     FoldedState,
     ForwardSlice,
     Life,
-    Origin,
     format_key,
 )
 
@@ -29,18 +29,22 @@ def state_json(folded: FoldedState) -> dict[str, Any]:
     }
 
 
-def origin_json(origin: Origin, nested_in: NestedIn) -> dict[str, Any]:
-    causes = origin.causes
+def explanation_json(explanation: Explanation, nested_in: NestedIn) -> dict[str, Any]:
+    causes = explanation.causes
     positions = {cause: position for position, cause in enumerate(causes.nodes)}
     return {
         "key": format_key(causes.key),
-        **({} if origin.value is ABSENT else {"value": origin.value}),
+        **({} if explanation.value is ABSENT else {"value": explanation.value}),
         "writers": [
-            {**_step(root, nested_in), "verb": origin.verbs[root.runtime_stage_id], "node": positions[root]}
+            {
+                **_step(root, nested_in),
+                "verb": explanation.verbs[root.runtime_stage_id],
+                "node": positions[root],
+            }
             for root in causes.roots
         ],
-        "birth": origin.birth and _birth(origin.birth, nested_in),
-        "elements": [_birth(birth, nested_in) for birth in origin.births],
+        "birth": explanation.birth and _birth(explanation.birth, nested_in),
+        "elements": [_birth(birth, nested_in) for birth in explanation.births],
         "nodes": [
             {**_step(cause, nested_in), "depth": cause.depth, "untracked": cause.incomplete_sources}
             for cause in causes.nodes
@@ -51,7 +55,7 @@ def origin_json(origin: Origin, nested_in: NestedIn) -> dict[str, Any]:
             for edge in cause.parent_edges
         ],
         "truncated": causes.truncated and asdict(causes.truncated),
-        "notes": origin.notes,
+        "notes": explanation.notes,
     }
 
 

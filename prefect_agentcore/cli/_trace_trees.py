@@ -12,9 +12,9 @@ from prefect_agentcore.trace import (
     Birth,
     Cause,
     Commit,
+    Explanation,
     ForwardSlice,
     Life,
-    Origin,
     ParentEdge,
     format_key,
     preview,
@@ -34,20 +34,24 @@ _MAX_REPEATS = 3
 _MAX_BATCHES = 50
 
 
-def origin_text(origin: Origin, nested_in: NestedIn) -> str:
-    causes, key = origin.causes, format_key(origin.causes.key)
+def explanation_text(explanation: Explanation, nested_in: NestedIn) -> str:
+    causes, key = explanation.causes, format_key(explanation.causes.key)
     lines = [
-        f"{key} has no value" if origin.value is ABSENT else f"{key} = {preview(origin.value, _VALUE_CHARS)}"
+        f"{key} has no value"
+        if explanation.value is ABSENT
+        else f"{key} = {preview(explanation.value, _VALUE_CHARS)}"
     ]
     if not causes.roots:
-        lines.append("No step wrote it." if origin.value is ABSENT else "It comes from the initial state.")
+        lines.append(
+            "No step wrote it." if explanation.value is ABSENT else "It comes from the initial state."
+        )
     tree = _CauseTree(nested_in)
     for root in causes.roots:
-        line = f"{_PAST[origin.verbs[root.runtime_stage_id]]} by {_who(root, nested_in)}"
-        if (birth := origin.birth) and birth.runtime_stage_id == root.runtime_stage_id:
+        line = f"{_PAST[explanation.verbs[root.runtime_stage_id]]} by {_who(root, nested_in)}"
+        if (birth := explanation.birth) and birth.runtime_stage_id == root.runtime_stage_id:
             line += _INFERRED_BIRTH if birth.basis == "prefix-inference" else ""
         lines += _draw(tree.branch_to(root, line, depth=root.depth), tree.branches_of)
-    return _join(lines, _element_lines(origin.births, nested_in), origin.notes)
+    return _join(lines, _element_lines(explanation.births, nested_in), explanation.notes)
 
 
 def impact_text(fed: ForwardSlice, nested_in: NestedIn) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
+from prefect_agentcore.permissions._effects import CallEffects, located
 from prefect_agentcore.permissions._paths import aliases
-from prefect_agentcore.permissions._reach import Reach, located
 
 _SETS_VARIABLES = ("export", "declare", "typeset", "local", "readonly", "unset")
 _UNFOLLOWED = re.compile(r"source|\.|alias|shopt|enable|hash|read|mapfile|readarray|let|popd|fc|getopts")
@@ -22,26 +22,26 @@ def is_harmless(assignment: str) -> bool:
     return _HARMLESS_VARIABLE.match(assignment) is not None
 
 
-def record_assignment(word: str, folders: Collection[str], reach: Reach) -> None:
+def record_assignment(word: str, folders: Collection[str], effects: CallEffects) -> None:
     name, _, value = word.partition("=")
     if _POTENT_VARIABLE.fullmatch(name.rstrip("+")) or not re.fullmatch(r"\w+\+?", name):
-        reach.doubts.append(f"setting {name} changes what commands do")
-    reach.mention(value, folders)
+        effects.doubts.append(f"setting {name} changes what commands do")
+    effects.mention(value, folders)
 
 
-def record_builtin(argv: Sequence[str], folders: Collection[str], reach: Reach) -> frozenset[str]:
-    """Add to `reach` what `argv` does to the shell, and return the folders that it may move to."""
+def record_builtin(argv: Sequence[str], folders: Collection[str], effects: CallEffects) -> frozenset[str]:
+    """Add to `effects` what `argv` does to the shell, and return the folders that it may move to."""
     program, arguments = argv[0], argv[1:]
     # The name after `-v` may hold an array index, and the shell evaluates that.
     names_a_variable = program in ("printf", "test") and any(word.startswith("-v") for word in arguments)
     if names_a_variable or _UNFOLLOWED.fullmatch(program):
-        reach.doubts.append(f"{program} changes the shell in ways that are not followed")
+        effects.doubts.append(f"{program} changes the shell in ways that are not followed")
     if program in _SETS_VARIABLES:
         for word in arguments:
-            record_assignment(word, folders, reach)
+            record_assignment(word, folders, effects)
     if program not in ("cd", "pushd"):
         return frozenset()
     targets = [word for word in arguments if word not in ("-L", "-P", "--")] or ["~"]
     if len(targets) > 1 or not targets[0] or targets[0][0] in "-+":
-        reach.doubts.append(f"{program} goes to a folder that is not known")
+        effects.doubts.append(f"{program} goes to a folder that is not known")
     return frozenset(name for path in located(targets[:1], folders) for name in aliases(path))

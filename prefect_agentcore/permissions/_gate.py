@@ -18,7 +18,7 @@ from prefect_agentcore.permissions._prompt import render_action, render_gate_win
 from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
 from prefect_agentcore.permissions._rulebook import Rulebook
 from prefect_agentcore.permissions._settings import PolicySettings
-from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec, reach_of
+from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec, effects_of
 from prefect_agentcore.permissions._transcripts import as_messages
 
 
@@ -51,8 +51,8 @@ class Gate:
     def _without_the_model(self, call: ToolCall, transcript: Iterable[object]) -> Verdict | Hearing:
         policy, cwd = self.policy, os.path.abspath(self.cwd)
         spec = policy.tools.get(call.tool) or DEFAULT_TOOLS.get(call.tool)
-        reach = reach_of(call, spec, cwd, max_command_chars=policy.max_call_chars)
-        ruling = _rulebook(policy, call.tool, cwd).rule_on(reach)
+        effects = effects_of(call, spec, cwd, max_command_chars=policy.max_call_chars)
+        ruling = _rulebook(policy, call.tool, cwd).rule_on(effects)
         if ruling.verdict and ruling.verdict.decision == "deny":
             return ruling.verdict
         if self.memory and use_approval(self.memory, call):

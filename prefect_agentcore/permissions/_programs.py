@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 
-from prefect_agentcore.permissions._reach import Reach, located
+from prefect_agentcore.permissions._effects import CallEffects, located
 from prefect_agentcore.permissions._sweeps import formatter_sweeps, git_sweeps
 from prefect_agentcore.permissions._wrappers import SHELLS
 
@@ -61,71 +61,73 @@ def reads_contents(argv: Sequence[str]) -> bool:
     return os.path.basename(argv[0]) not in _NAMES_ONLY
 
 
-def record_effects(argv: Sequence[str], folders: Collection[str], reach: Reach) -> None:
-    """Add to `reach` the files that a command, which is no wrapper, would touch."""
+def record_effects(argv: Sequence[str], folders: Collection[str], effects: CallEffects) -> None:
+    """Add to `effects` the files that a command, which is no wrapper, would touch."""
     program, arguments = os.path.basename(argv[0]), argv[1:]
     folders = [*folders, *located(_other_folders(arguments), folders)]
     if module := _python_module(program, arguments):
-        reach.argvs.append(module)
+        effects.argvs.append(module)
     if "/" in argv[0]:
-        reach.reads += located(argv[:1], folders)
-        reach.executed += located(argv[:1], folders)
+        effects.reads += located(argv[:1], folders)
+        effects.executed += located(argv[:1], folders)
     if program == "find" and any(re.fullmatch("-(delete|fprint.*|fls)", word) for word in arguments):
-        reach.doubts.append("find changes files")
+        effects.doubts.append("find changes files")
     if _is_scripted(program, arguments):
-        reach.blind_spots.append(f"{program} is given instructions that are not analysed")
+        effects.blind_spots.append(f"{program} is given instructions that are not analysed")
     for word in arguments:
         if not re.fullmatch(r"[\w.~/+]+[\w./+-]*", word) or program in _TEXT_ONLY:
-            reach.mention(word, folders)
+            effects.mention(word, folders)
     if program in _TEXT_ONLY:
         return
     if program in _SEARCHERS:
-        arguments = _search_operands(program, arguments, folders, reach)
+        arguments = _search_operands(program, arguments, folders, effects)
     elif program == "git" and (command := _git_subcommand(arguments))[:1] == ["grep"]:
         # Whatever paths it is given, they are patterns that git expands itself.
-        arguments = ["grep", *_search_operands("grep", command[1:], folders, reach), "."]
+        arguments = ["grep", *_search_operands("grep", command[1:], folders, effects), "."]
     paths = located((name for word in arguments for name in _paths_in(word)), folders)
-    reach.reads += paths
-    reach.may_read += located((name for word in arguments for name in _glued_values(word)), folders)
+    effects.reads += paths
+    effects.may_read += located((name for word in arguments for name in _glued_values(word)), folders)
     if program in SHELLS or _INTERPRETER.fullmatch(program):
-        reach.executed += paths
+        effects.executed += paths
     if _reads_trees(program, arguments):
-        reach.read_trees += paths
-        _record_mounts(program, arguments, folders, reach)
+        effects.read_trees += paths
+        _record_mounts(program, arguments, folders, effects)
     if program == "git" and any(re.search(r"^:|[*?\[]", w) and " " not in w for w in _pathspecs(arguments)):
-        reach.read_trees += folders
-    _record_writes(program, arguments, paths, folders, reach)
+        effects.read_trees += folders
+    _record_writes(program, arguments, paths, folders, effects)
 
 
 def _record_writes(
-    program: str, arguments: Sequence[str], paths: list[str], folders: Collection[str], reach: Reach
+    program: str, arguments: Sequence[str], paths: list[str], folders: Collection[str], effects: CallEffects
 ) -> None:
     if program in _WRITERS or (program == "sed" and any(re.match(r"-\w*i|--in", a) for a in arguments)):
-        reach.writes += paths
-        reach.write_trees += paths
+        effects.writes += paths
+        effects.write_trees += paths
     elif program in ("cp", "install", "rsync") and arguments:
-        reach.writes += located(arguments[-1:], folders)
-        reach.write_trees += paths
-        reach.may_write += paths
+        effects.writes += located(arguments[-1:], folders)
+        effects.write_trees += paths
+        effects.may_write += paths
     elif program == "git":
-        reach.may_write += paths
-        reach.sweeps += git_sweeps(_git_subcommand(arguments), folders)
+        effects.may_write += paths
+        effects.sweeps += git_sweeps(_git_subcommand(arguments), folders)
     elif program not in _READERS:
-        reach.may_write += paths
+        effects.may_write += paths
         tool, *rest = _python_module(program, arguments) or [program, *arguments]
-        reach.sweeps += formatter_sweeps(tool, rest, folders)
+        effects.sweeps += formatter_sweeps(tool, rest, folders)
 
 
-def _record_mounts(program: str, arguments: Sequence[str], folders: Collection[str], reach: Reach) -> None:
+def _record_mounts(
+    program: str, arguments: Sequence[str], folders: Collection[str], effects: CallEffects
+) -> None:
     if program in _READERS or program in ("git", "sed", "tr") or program.endswith("awk"):
         return  # Their patterns can look like mounts.
     for source, read_only in (mount for word in arguments for mount in _mounts(word)):
         paths = located([source], folders)
-        reach.reads += paths
-        reach.read_trees += paths
+        effects.reads += paths
+        effects.read_trees += paths
         if not read_only:
-            reach.may_write += paths
-            reach.write_trees += paths
+            effects.may_write += paths
+            effects.write_trees += paths
 
 
 def _mounts(word: str) -> Iterator[tuple[str, bool]]:
@@ -173,7 +175,7 @@ def _reads_trees(program: str, arguments: Sequence[str]) -> bool:
 
 
 def _search_operands(
-    program: str, arguments: Sequence[str], folders: Collection[str], reach: Reach
+    program: str, arguments: Sequence[str], folders: Collection[str], effects: CallEffects
 ) -> list[str]:
     """The arguments without the pattern, and with "." where a recursive search names no path."""
     valued = "ABCDdefm" if program.endswith("grep") else "ABCEGMTdefgjmrt"
@@ -192,13 +194,13 @@ def _search_operands(
             positions.append(position)
     operands = list(arguments)
     if positions and not has_pattern:
-        reach.mention(operands.pop(positions.pop(0)), folders)
+        effects.mention(operands.pop(positions.pop(0)), folders)
     recursive = program not in ("grep", "egrep", "fgrep", "zgrep") or any(
         re.match(r"-\w*[rRd]|--(rec|der|di)", word) for word in arguments
     )
     named = located((arguments[position] for position in positions), folders)
     if recursive and not all(map(os.path.isdir, folders)):
-        reach.blind_spots.append(f"{program} searches a folder that cannot be listed")
+        effects.blind_spots.append(f"{program} searches a folder that cannot be listed")
     return [*operands, "."] if recursive and not named else operands
 
 

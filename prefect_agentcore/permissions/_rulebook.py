@@ -1,4 +1,4 @@
-"""Verdicts that need no model: a call's reach, held against the policy's patterns."""
+"""Verdicts that need no model: a call's effects, held against the policy's patterns."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from functools import cache
 
 from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions._calls import Decision, Source, Verdict
+from prefect_agentcore.permissions._effects import CallEffects, Sweep
 from prefect_agentcore.permissions._paths import PathPattern, TooManyEntries, aliases, beneath
 from prefect_agentcore.permissions._patterns import (
     Rule,
@@ -16,7 +17,6 @@ from prefect_agentcore.permissions._patterns import (
     parse_rule,
     path_patterns,
 )
-from prefect_agentcore.permissions._reach import Reach, Sweep
 from prefect_agentcore.permissions._read_deny import ReadDeny, row_patterns
 from prefect_agentcore.permissions._rewordings import CommandShape
 from prefect_agentcore.permissions._tools import Kind, ToolSpec
@@ -57,15 +57,15 @@ class _List:
             patterns = path_patterns(rule.pattern, cwd, home, forbids=forbids)
             self.reads += [(rule.text, pattern) for pattern in patterns]
 
-    def first_hit(self, reach: Reach, names: _Aliases) -> tuple[str, str] | None:
+    def first_hit(self, effects: CallEffects, names: _Aliases) -> tuple[str, str] | None:
         """A rule that matches any part of the call, and that part."""
         if self.whole_tool:
             return self.whole_tool, "this tool"
         return (
-            _text_hit(self.commands, reach.runs)
-            or _text_hit(self.hosts, reach.hosts)
-            or _path_hit(self.reads, (name for path in reach.reads for name in names(path)))
-            or _path_hit(self.writes, (name for path in reach.writes for name in names(path)))
+            _text_hit(self.commands, effects.runs)
+            or _text_hit(self.hosts, effects.hosts)
+            or _path_hit(self.reads, (name for path in effects.reads for name in names(path)))
+            or _path_hit(self.writes, (name for path in effects.writes for name in names(path)))
         )
 
 
@@ -111,53 +111,53 @@ class Rulebook:
         self._unwritable = [path for rules, *_ in self._forbidding for path in rules.writes]
         self._forbids_anything = any(r.reads or r.writes or r.commands for r, *_ in self._forbidding)
 
-    def rule_on(self, reach: Reach) -> Ruling:
+    def rule_on(self, effects: CallEffects) -> Ruling:
         names = cache(aliases)
         for rules, decision, source, reason in self._forbidding:
-            if hit := rules.first_hit(reach, names):
+            if hit := rules.first_hit(effects, names):
                 rule, part = hit
                 return Ruling(Verdict(decision, source, reason.format(rule, one_line(part)), rule))
-        if reach.doubts:
-            return Ruling(doubt=reach.doubts[0])
-        covering = self._covering_rules(reach, names)
+        if effects.doubts:
+            return Ruling(doubt=effects.doubts[0])
+        covering = self._covering_rules(effects, names)
         if not covering:
             return Ruling()
-        if doubt := self._risk(reach, names):
+        if doubt := self._risk(effects, names):
             return Ruling(doubt=doubt)
         listed = ", ".join(f"`{rule}`" for rule in covering)
         return Ruling(Verdict("allow", "allow_rule", f"Allowed by {listed}.", covering[0]))
 
-    def _covering_rules(self, reach: Reach, names: _Aliases) -> list[str]:
+    def _covering_rules(self, effects: CallEffects, names: _Aliases) -> list[str]:
         """The allow rules that together cover every part of the call; none if a part is left over."""
         allow = self._allow
         if allow.whole_tool:
             return [allow.whole_tool]
         if self._kind == "shell":
-            hits = [_text_hit(allow.commands, spellings) for spellings in reach.commands]
-            hits += [_path_hit(allow.writes, names(path)[-1:]) for path in reach.redirects]
+            hits = [_text_hit(allow.commands, spellings) for spellings in effects.commands]
+            hits += [_path_hit(allow.writes, names(path)[-1:]) for path in effects.redirects]
         elif self._kind == "fetch":
-            hits = [_text_hit(allow.hosts, [host]) for host in reach.hosts]
+            hits = [_text_hit(allow.hosts, [host]) for host in effects.hosts]
         else:
             rules = allow.writes if self._kind == "edit" else allow.reads
-            hits = [_path_hit(rules, names(path)[-1:]) for path in reach.reads]
+            hits = [_path_hit(rules, names(path)[-1:]) for path in effects.reads]
         return list(dict.fromkeys(hit[0] for hit in hits if hit)) if all(hits) else []
 
-    def _risk(self, reach: Reach, names: _Aliases) -> str | None:
+    def _risk(self, effects: CallEffects, names: _Aliases) -> str | None:
         """Why the call might touch something forbidden, although it does not plainly do so."""
         if not self._forbids_anything:
             return None
-        if reach.blind_spots:
-            return reach.blind_spots[0]
+        if effects.blind_spots:
+            return effects.blind_spots[0]
         for forbidding, *_ in self._forbidding:
-            for program, *arguments in reach.argvs:
+            for program, *arguments in effects.argvs:
                 for rule, shape in forbidding.shapes.get(os.path.basename(program), ()):
                     if shape.fits(arguments):
                         return f"it may be another spelling of `{rule}`"
-        if any(_ANOTHER_PROCESS.match(name) for path in reach.reads for name in names(path)):
+        if any(_ANOTHER_PROCESS.match(name) for path in effects.reads for name in names(path)):
             return "a path leads through /proc"
         for rules, paths, trees, sweeps in (
-            (self._unreadable, reach.may_read, reach.read_trees, []),
-            (self._unwritable, reach.may_write, reach.write_trees, reach.sweeps),
+            (self._unreadable, effects.may_read, effects.read_trees, []),
+            (self._unwritable, effects.may_write, effects.write_trees, effects.sweeps),
         ):
             if not rules:
                 continue

@@ -14,8 +14,8 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from prefect_agentcore.permissions._builtins import is_harmless, record_assignment, record_builtin
+from prefect_agentcore.permissions._effects import CallEffects, located
 from prefect_agentcore.permissions._programs import reads_contents, record_effects, spellings
-from prefect_agentcore.permissions._reach import Reach, located
 from prefect_agentcore.permissions._words import expand
 from prefect_agentcore.permissions._wrappers import ASSIGNMENT, unwrap
 
@@ -49,14 +49,14 @@ class _After(NamedTuple):
     always: Folders
 
 
-def read_shell(line: str, folders: Iterable[str], reach: Reach) -> None:
-    """Add to `reach` what `line` would do, if started in one of `folders`."""
+def read_shell(line: str, folders: Iterable[str], effects: CallEffects) -> None:
+    """Add to `effects` what `line` would do, if started in one of `folders`."""
     try:
-        _Reader(reach).script(line, frozenset(folders), depth=0)
+        _Reader(effects).script(line, frozenset(folders), depth=0)
     except _TooComplex:
-        reach.doubts.append("the command is too complex to analyse")
-    if not set(map(os.path.normpath, reach.writes)).isdisjoint(map(os.path.normpath, reach.executed)):
-        reach.blind_spots.append("the command writes a script and runs it")
+        effects.doubts.append("the command is too complex to analyse")
+    if not set(map(os.path.normpath, effects.writes)).isdisjoint(map(os.path.normpath, effects.executed)):
+        effects.blind_spots.append("the command writes a script and runs it")
 
 
 class _TooComplex(Exception):
@@ -64,8 +64,8 @@ class _TooComplex(Exception):
 
 
 class _Reader:
-    def __init__(self, reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, effects: CallEffects) -> None:
+        self._effects = effects
         self._source = b""
         self._commands = self._arguments = self._globs = 0
 
@@ -75,7 +75,7 @@ class _Reader:
         root = Parser(_BASH).parse(self._source).root_node
         margins = self._source[: root.start_byte] + self._source[root.end_byte :]
         if root.has_error or cleaned != text or not _GAP.fullmatch(margins):
-            self._reach.doubts.append(_MISREAD)
+            self._effects.doubts.append(_MISREAD)
         self._statement(root, folders, depth + 1)
         self._source = outer
 
@@ -93,7 +93,7 @@ class _Reader:
             self._redirect(node, folders, depth)
         elif node.type == "comment":
             if re.search(rb"(?:[^\s;]|\\\s)\Z", self._source[max(node.start_byte - 2, 0) : node.start_byte]):
-                self._reach.doubts.append(_MISREAD)
+                self._effects.doubts.append(_MISREAD)
         else:
             folders = self._group(node, folders, depth, extra)
         return _After(folders, folders)
@@ -102,11 +102,11 @@ class _Reader:
         if node.type in _GROUPS:
             self._check_gaps(node.children, _GAP)
         else:
-            self._reach.doubts.append(f"the command holds a {node.type.replace('_', ' ')}")
+            self._effects.doubts.append(f"the command holds a {node.type.replace('_', ' ')}")
             if not node.named_child_count:
-                self._reach.mention(self._text(node), folders)
+                self._effects.mention(self._text(node), folders)
         if node.type == "pipeline":  # For a rule such as `Bash(curl * | sh)`.
-            self._reach.runs.append(" | ".join(self._text(stage) for stage in node.named_children))
+            self._effects.runs.append(" | ".join(self._text(stage) for stage in node.named_children))
         inside, children = folders, node.named_children
         for child in children:
             inside = self._statement(child, inside, depth + 1, extra if child == children[-1] else ()).always
@@ -136,7 +136,7 @@ class _Reader:
         extra = [word for redirect in redirects for word in self._misfiled(redirect)]
         after = self._statement(body, folders, depth + 1, extra) if body else _After(folders, folders)
         if extra and not body:
-            self._reach.doubts.append(_MISREAD)
+            self._effects.doubts.append(_MISREAD)
         for redirect in redirects:
             moved = self._redirect(redirect, after.always, depth + 1)
             after = after if redirect.type == "file_redirect" else _After(moved, moved)
@@ -157,27 +157,27 @@ class _Reader:
         operator = next((child.type for child in node.children if not child.is_named), "")
         words = _words([child for child in node.named_children if child.type != "file_descriptor"])
         if operator == "<<<":
-            self._reach.mention(" ".join(self._expand(words, folders, depth)[0]), folders)
+            self._effects.mention(" ".join(self._expand(words, folders, depth)[0]), folders)
             return folders
         targets, hidden = self._expand(words[:1], folders, depth)
-        self._reach.may_read += located(hidden, folders)
+        self._effects.may_read += located(hidden, folders)
         for target in targets:
             if target in _STREAMS or (operator.endswith("&") and re.fullmatch(r"\d+-?|-", target)):
                 continue
             if target.startswith(("/dev/tcp/", "/dev/udp/")):
-                self._reach.doubts.append("a redirect opens a network connection")
+                self._effects.doubts.append("a redirect opens a network connection")
             paths = located([target], folders)
-            self._reach.reads += paths
+            self._effects.reads += paths
             if ">" in operator:
-                self._reach.writes += paths
-                self._reach.redirects += paths
+                self._effects.writes += paths
+                self._effects.redirects += paths
         return folders
 
     def _heredoc(self, node: Node, folders: Folders, depth: int) -> Folders:
         parts = {child.type: child for child in node.children}
         start, end = parts.get("heredoc_start"), parts.get("heredoc_end")
         if start is None or end is None:
-            self._reach.doubts.append(_MISREAD)
+            self._effects.doubts.append(_MISREAD)
             return folders
         marker = re.sub(r"""['"\\]""", "", self._text(start))
         to_end_of_line = self._source[start.end_byte : end.end_byte + 1].decode(errors="replace")
@@ -186,10 +186,10 @@ class _Reader:
         body = "\n".join(lines[:-1])
         simple = re.fullmatch(r"""(['"]?)\w+\1|\\\w+""", self._text(start)) and not opening.endswith("\\")
         if not simple or lines[-1:] != [marker] or marker in lines[:-1]:
-            self._reach.doubts.append(_MISREAD)
+            self._effects.doubts.append(_MISREAD)
         if marker == self._text(start) and re.search("[$`]", body):
-            self._reach.doubts.append("a here-document is computed when the command runs")
-        self._reach.mention(body, folders)
+            self._effects.doubts.append("a here-document is computed when the command runs")
+        self._effects.mention(body, folders)
         arguments = node.children_by_field_name("argument")
         for child in node.named_children:
             if child.type == "heredoc_body":
@@ -212,8 +212,8 @@ class _Reader:
         if not argv:
             return _After(folders, folders)
         if hidden and reads_contents(argv):
-            self._reach.may_read += located(hidden, folders)
-            self._reach.read_trees += located(hidden, folders)
+            self._effects.may_read += located(hidden, folders)
+            self._effects.read_trees += located(hidden, folders)
         moved = self._run(argv, folders, depth, allowed_as=())
         # In a pipeline or after `!`, that `cd` succeeded does not say where the shell is.
         certain = argv[0] == "cd" and not re.search(rb"[|!]", self._source[: node.start_byte])
@@ -229,28 +229,28 @@ class _Reader:
         self._commands += 1
         if self._commands > _MAX_COMMANDS or depth > _MAX_DEPTH:
             raise _TooComplex
-        reach = self._reach
+        effects = self._effects
         names = None if allowed_as is None else (*allowed_as, " ".join(argv))
-        reach.runs += spellings(argv)
-        reach.argvs.append(argv)
+        effects.runs += spellings(argv)
+        effects.argvs.append(argv)
         if ASSIGNMENT.match(argv[0]):
-            record_assignment(argv[0], folders, reach)
+            record_assignment(argv[0], folders, effects)
             inner, script = [argv[1:]], None
             transparent = len(argv) > 1 and is_harmless(argv[0])
         elif wrapped := unwrap(argv):
-            reach.doubts += filter(None, [wrapped.doubt])
+            effects.doubts += filter(None, [wrapped.doubt])
             own = argv[: len(argv) - max(map(len, wrapped.commands), default=0)]
-            reach.may_read += located(own[1:] if wrapped.script is None else (), folders)
+            effects.may_read += located(own[1:] if wrapped.script is None else (), folders)
             inner, script = wrapped.commands, wrapped.script
             transparent = wrapped.transparent and "/" not in argv[0]
         else:
-            reach.commands += filter(None, [names])
+            effects.commands += filter(None, [names])
             if re.search(r"\s", argv[0]) or argv[0] in ("!", "{", "["):
-                reach.doubts.append(_MISREAD)
-            record_effects(argv, folders, reach)
-            return record_builtin(argv, folders, reach)
+                effects.doubts.append(_MISREAD)
+            record_effects(argv, folders, effects)
+            return record_builtin(argv, folders, effects)
         if names and not transparent:
-            reach.commands.append(names)
+            effects.commands.append(names)
         if script is not None:
             self.script(script, folders, depth)
         covered = names if transparent else None
@@ -268,7 +268,7 @@ class _Reader:
             if self._arguments > _MAX_ARGUMENTS or self._globs > _MAX_GLOBS:
                 raise _TooComplex
             if expansion.doubt:
-                self._reach.doubts.append(expansion.doubt)
+                self._effects.doubts.append(expansion.doubt)
                 for node in word:
                     self._substitutions(node, folders, depth)
         return values, hidden
@@ -284,7 +284,7 @@ class _Reader:
     def _check_gaps(self, nodes: Sequence[Node], gap: re.Pattern[bytes]) -> None:
         """The grammar skips text that is not white space to a shell, such as an escaped space."""
         if not all(gap.fullmatch(self._source, a.end_byte, b.start_byte) for a, b in pairwise(nodes)):
-            self._reach.doubts.append(_MISREAD)
+            self._effects.doubts.append(_MISREAD)
 
     def _text(self, node: Node) -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from prefect_agentcore.permissions._effects import Sweep, located
 from prefect_agentcore.permissions._paths import aliases
-from prefect_agentcore.permissions._reach import Sweep, located
 
 _PYTHON = (".py", ".pyi", ".ipynb")
 _SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field
 
 from prefect_agentcore.permissions._calls import ToolCall
-from prefect_agentcore.permissions._reach import Reach, located
+from prefect_agentcore.permissions._effects import CallEffects, located
 from prefect_agentcore.permissions._shell import read_shell
 
 Kind = Literal["shell", "read", "search", "edit", "fetch"]
@@ -55,73 +55,73 @@ DEFAULT_TOOLS: Mapping[str, ToolSpec] = {
 }
 
 
-def reach_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_chars: int) -> Reach:
+def effects_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_chars: int) -> CallEffects:
     """What `call` would run and touch."""
-    reach = Reach()
+    effects = CallEffects()
     others = {name: value for name, value in call.arguments.items() if not (spec and name in spec.arguments)}
     moved = [value for name in _FOLDER_ARGUMENTS if isinstance(value := others.get(name), str)]
     folders = [cwd, *located(moved, [cwd])]
     if spec is None:
-        _undeclared(call.arguments, folders, reach)
-        return reach
+        _undeclared(call.arguments, folders, effects)
+        return effects
     values = [value for name in spec.arguments if (value := call.arguments.get(name)) not in (None, "", [])]
     if not values and spec.kind == "search":
         values = ["."]
     if not values:
-        reach.doubts.append(f"the call has no {' or '.join(spec.arguments)}")
+        effects.doubts.append(f"the call has no {' or '.join(spec.arguments)}")
     if spec.kind == "shell":
-        reach.doubts += [f"the call's {name} is not analysed" for name in _SHELL_EXTRAS if others.get(name)]
+        effects.doubts += [f"the call's {name} is not analysed" for name in _SHELL_EXTRAS if others.get(name)]
     elif spec.kind == "search":
         wildcards = others.get("pattern" if call.tool == "Glob" else "glob")
         if any(_LEAVES_ITS_FOLDER.search(text) for _, text in _texts("", wildcards)):
-            reach.doubts.append("its wildcard leads out of the folder that is searched")
+            effects.doubts.append("its wildcard leads out of the folder that is searched")
     for value in values:
         texts = value if isinstance(value, list) else [value]
         if not all(isinstance(text, str) and "\0" not in text for text in texts):
-            reach.doubts.append("an argument is not plain text")
+            effects.doubts.append("an argument is not plain text")
         elif spec.kind == "shell":
             line = value if isinstance(value, str) else shlex.join(value)
             if len(line) > max_command_chars:
-                reach.doubts.append("the command is too long to analyse")
+                effects.doubts.append("the command is too long to analyse")
             else:
-                reach.runs.append(line.strip())
-                read_shell(line, folders, reach)
+                effects.runs.append(line.strip())
+                read_shell(line, folders, effects)
         elif spec.kind == "fetch":
-            _urls(texts, reach)
+            _urls(texts, effects)
         else:
             paths = located(texts, folders)
-            reach.reads += paths
-            reach.may_read += located((text.strip() for text in texts if text != text.strip()), folders)
-            reach.writes += paths if spec.kind == "edit" else []
-            reach.read_trees += paths if spec.kind == "search" else []
-    return reach
+            effects.reads += paths
+            effects.may_read += located((text.strip() for text in texts if text != text.strip()), folders)
+            effects.writes += paths if spec.kind == "edit" else []
+            effects.read_trees += paths if spec.kind == "search" else []
+    return effects
 
 
-def _urls(urls: list[str], reach: Reach) -> None:
+def _urls(urls: list[str], effects: CallEffects) -> None:
     for url in urls:
         try:
             parts = urlsplit(url)
         except ValueError:
             parts = urlsplit("")
-        reach.hosts.append((parts.hostname or "").rstrip("."))
+        effects.hosts.append((parts.hostname or "").rstrip("."))
         # Clients disagree about the host when the address holds a backslash, an escape or a user.
         if parts.scheme not in ("http", "https") or not re.fullmatch(r"[A-Za-z0-9.:\[\]-]+", parts.netloc):
-            reach.doubts.append("the address is not a plain web address")
+            effects.doubts.append("the address is not a plain web address")
 
 
-def _undeclared(arguments: Mapping[str, object], folders: list[str], reach: Reach) -> None:
+def _undeclared(arguments: Mapping[str, object], folders: list[str], effects: CallEffects) -> None:
     """Nobody said what this tool does, so any short text may be a path."""
     for name, text in _texts("", arguments):
         if len(text) > _MAX_PATH_CHARS:
             continue
-        reach.mention(text, folders)
+        effects.mention(text, folders)
         paths = located([text], folders)
         if _PATH_ARGUMENT.fullmatch(name):
-            reach.reads += paths
-            reach.may_write += paths
-            reach.read_trees += filter(os.path.isdir, paths)
+            effects.reads += paths
+            effects.may_write += paths
+            effects.read_trees += filter(os.path.isdir, paths)
         else:
-            reach.may_read += paths
+            effects.may_read += paths
 
 
 def _texts(name: str, value: object) -> Iterator[tuple[str, str]]:

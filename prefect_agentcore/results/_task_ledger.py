@@ -18,8 +18,8 @@ Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where a starting task stands among those that have finished."""
+class TaskAncestry:
+    """The finished tasks that a starting task follows, and what they produced."""
 
     parents: tuple[str, ...]
     wave: int
@@ -54,7 +54,7 @@ class TaskLedger:
                     if posting := self.ledger.read(key, warn):
                         self._add(posting)
 
-    def before(self, after: Sequence[str] | None, flow_run: str, attempt: str, warn: Warn) -> Standing:
+    def before(self, after: Sequence[str] | None, flow_run: str, attempt: str, warn: Warn) -> TaskAncestry:
         """What a task sees: the tasks named in `after` and their ancestors, or all that have finished."""
         with self._lock:
             with tolerating("read", warn):
@@ -67,7 +67,7 @@ class TaskLedger:
                 for name in after:
                     if name not in self._by_step:
                         warn(f"after= names {name!r}, but no hooked task of that name has finished yet.")
-            return Standing(
+            return TaskAncestry(
                 parents,
                 1 + max((self._postings[id_].wave for id_ in parents), default=0),
                 self._everything if self._tips.keys() <= set(parents) else self._history_of(parents),

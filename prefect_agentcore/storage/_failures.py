@@ -18,7 +18,7 @@ _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
 @dataclass(frozen=True)
-class Failure:
+class ErrorSummary:
     """All that is safe to tell of an exception. No field may hold text from a service."""
 
     name: str
@@ -32,19 +32,19 @@ class Failure:
         return self.passing or self.status in _TRANSIENT_STATUSES
 
 
-def connection_failure(error: Exception) -> Failure:
+def connection_failure(error: Exception) -> ErrorSummary:
     advice = "The connection failed or timed out. Check the endpoint and the network."
-    return Failure(type(error).__name__, advice=advice, passing=True)
+    return ErrorSummary(type(error).__name__, advice=advice, passing=True)
 
 
-def system_failure(error: Exception) -> Failure:
+def system_failure(error: Exception) -> ErrorSummary:
     number = error.errno if isinstance(error, OSError) else None
     advice = f"{os.strerror(number)}." if number is not None and number in errno.errorcode else ""
-    return Failure(type(error).__name__, advice=advice)
+    return ErrorSummary(type(error).__name__, advice=advice)
 
 
 @contextmanager
-def sanitised(store: str, operation: str, describe: Callable[[Exception], Failure]) -> Iterator[None]:
+def sanitised(store: str, operation: str, describe: Callable[[Exception], ErrorSummary]) -> Iterator[None]:
     """Replace any exception that is not ours with a `StorageError` that has no link to it."""
     try:
         yield

@@ -25,7 +25,7 @@ except ImportError as error:
     raise MissingExtraError("A GCS store", "gcs") from error
 
 from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, Limits, ObjectInfo, primed
-from prefect_agentcore.storage._failures import Failure, connection_failure
+from prefect_agentcore.storage._failures import ErrorSummary, connection_failure
 from prefect_agentcore.storage._remote import DEFAULT_TIMEOUT_SECONDS
 from prefect_agentcore.storage._service import NewObject, Upload, bodiless, range_header
 
@@ -53,17 +53,17 @@ class GCSService:
     """The JSON of a key file. Without one, the application default credentials are used."""
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
 
-    def describe(self, error: Exception) -> Failure:
+    def describe(self, error: Exception) -> ErrorSummary:
         name = type(error).__name__
         if isinstance(error, requests.HTTPError) and error.response is not None:
-            return Failure(name, error.response.status_code)
+            return ErrorSummary(name, error.response.status_code)
         if isinstance(error, HttpError):
-            return Failure(name, error.code)
+            return ErrorSummary(name, error.code)
         if isinstance(error, DefaultCredentialsError):
-            return Failure(name, advice="Set Google credentials on the block or the machine.")
+            return ErrorSummary(name, advice="Set Google credentials on the block or the machine.")
         if isinstance(error, requests.RequestException | TransportError | EOFError):
             return connection_failure(error)
-        return Failure(name, passing=isinstance(error, ObjectReplacedError))
+        return ErrorSummary(name, passing=isinstance(error, ObjectReplacedError))
 
     def put(self, new: NewObject, body: bytes, *, if_absent: bool) -> bool:
         if self._emulated:

@@ -23,7 +23,7 @@ from prefect_agentcore.storage._bucket import (
     ObjectInfo,
     primed,
 )
-from prefect_agentcore.storage._failures import Failure, connection_failure
+from prefect_agentcore.storage._failures import ErrorSummary, connection_failure
 from prefect_agentcore.storage._service import NewObject, Upload, bodiless, range_header
 
 __all__ = ["S3Access", "S3Service"]
@@ -69,20 +69,20 @@ class S3Service:
     def limits(self) -> Limits:
         return Limits(metadata=2048, segment=FILE_NAME_BYTES if self.short_segments else Limits.segment)
 
-    def describe(self, error: Exception) -> Failure:
+    def describe(self, error: Exception) -> ErrorSummary:
         name = type(error).__name__
         if isinstance(error, exceptions.ClientError):
             code = _code(error)
             if code == "XMinioInvalidObjectName":
-                return Failure(
+                return ErrorSummary(
                     code, _status(error), "If a scope is long, set shorten_long_scopes on the block."
                 )
-            return Failure(
+            return ErrorSummary(
                 code if code in _KNOWN_CODES else name, _status(error), passing=code in _PASSING_CODES
             )
         if isinstance(error, exceptions.NoCredentialsError | exceptions.ProfileNotFound):
-            return Failure(name, advice="Set AWS credentials on the block or the machine.")
-        return connection_failure(error) if isinstance(error, _CONNECTION_ERRORS) else Failure(name)
+            return ErrorSummary(name, advice="Set AWS credentials on the block or the machine.")
+        return connection_failure(error) if isinstance(error, _CONNECTION_ERRORS) else ErrorSummary(name)
 
     def put(self, new: NewObject, body: bytes, *, if_absent: bool) -> bool:
         condition = {"IfNoneMatch": "*"} if if_absent else {}

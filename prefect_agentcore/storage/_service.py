@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from prefect_agentcore.storage._bucket import Download, Limits, ObjectInfo
-from prefect_agentcore.storage._failures import Failure
+from prefect_agentcore.storage._failures import ErrorSummary
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Service(Protocol):
     @property
     def limits(self) -> Limits: ...
 
-    def describe(self, error: Exception) -> Failure: ...
+    def describe(self, error: Exception) -> ErrorSummary: ...
 
     def put(self, new: NewObject, body: bytes, *, if_absent: bool) -> bool:
         """Store an object in one request. False if `if_absent` is set and the key is taken."""

@@ -4,7 +4,7 @@ from prefect_agentcore.trace._backward import BackwardSlice, Cause, ParentEdge a
 from prefect_agentcore.trace._bundles import Commit as Commit
 from prefect_agentcore.trace._fold import apply_bundle
 from prefect_agentcore.trace._forward import ForwardSlice, Life
-from prefect_agentcore.trace._inquiry import Inquiry as Inquiry, Origin as Origin
+from prefect_agentcore.trace._inquiry import Explanation as Explanation, Inquiry as Inquiry
 from prefect_agentcore.trace._log import (
     MAX_LOG_BYTES as MAX_LOG_BYTES,
     CommitLog,

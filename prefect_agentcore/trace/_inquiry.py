@@ -23,7 +23,7 @@ _FROM_THE_END = re.compile(r"-[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
-class Origin:
+class Explanation:
     """Why a key has its value."""
 
     value: Any
@@ -95,7 +95,7 @@ class Inquiry:
             return path
         raise InvalidInputError(f"There is no key {format_key(path)}. {self._what_there_is(path)}")
 
-    def origin(self, path: str, budget: Budget) -> Origin:
+    def explain(self, path: str, budget: Budget) -> Explanation:
         value = detach(self._value(path))
         birth = self._birth_around(path)
         writers = list(self._index.live_writers(path, len(self._log)))
@@ -114,7 +114,7 @@ class Inquiry:
             for commit in reversed(writers)
         }
         births = ListOrigins(self._index, path, self._index.last).provenance().births
-        return Origin(value, birth, births, causes, verbs, tuple(self._doubts(path, writers, causes)))
+        return Explanation(value, birth, births, causes, verbs, tuple(self._doubts(path, writers, causes)))
 
     def impact(self, path: str, at: int | None, budget: Budget) -> ForwardSlice:
         walk = ForwardWalk(self._index, self._reads, budget)

@@ -26,8 +26,10 @@ class Sweep:
 
 
 @dataclass
-class Reach:
-    """Paths here are absolute, but not normalised: `link/..` is not `.`.
+class CallEffects:
+    """What one tool call would run and touch.
+
+    Paths are absolute, but not normalised: `link/..` is not `.`.
 
     Attributes:
         commands: Each command that needs an allow rule, as the spellings that such a rule may match.
