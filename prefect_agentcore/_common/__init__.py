@@ -28,11 +28,17 @@ from prefect_agentcore._common._errors import (
     UnknownParentRefError as UnknownParentRefError,
     UnknownVerbError as UnknownVerbError,
 )
+from prefect_agentcore._common._mappings import without_repeats as without_repeats
 from prefect_agentcore._common._prices import price as price
 from prefect_agentcore._common._secrets import MASK as MASK, Secrets as Secrets, holds_secret as holds_secret
 from prefect_agentcore._common._text import (
+    backtick_fence as backtick_fence,
     decode_text as decode_text,
+    first_chars as first_chars,
+    first_names as first_names,
     one_line as one_line,
     printable as printable,
+    read_bytes as read_bytes,
     read_text as read_text,
+    shorten as shorten,
 )

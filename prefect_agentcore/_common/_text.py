@@ -1,7 +1,8 @@
-"""Reading text as people save it, and showing text that nobody has vetted."""
+"""Reading text as people save it, and showing text that is long or that nobody has vetted."""
 
 import codecs
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from prefect_agentcore._common._errors import InvalidInputError
@@ -31,17 +32,24 @@ def decode_text(data: bytes, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_text(path: str | Path, *, max_bytes: int) -> str:
-    """Read a file that the user named, refusing one larger than `max_bytes`."""
+def read_bytes(path: str | Path, *, max_bytes: int, source: str) -> bytes:
+    """Read a file, refusing one larger than `max_bytes`. Errors call it `source`."""
     try:
         with open(path, "rb") as file:
             too_large = Path(path).stat().st_size > max_bytes
+            # A pipe has no size, so the read is bounded too.
             data = b"" if too_large else file.read(max_bytes + 1)
     except OSError as error:
-        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InvalidInputError(f"Cannot read {source}: {error.strerror}.") from None
     if too_large or len(data) > max_bytes:
-        raise InvalidInputError(f"{path} is larger than the limit of {max_bytes:,} bytes.")
-    return decode_text(data, str(path))
+        raise InvalidInputError(f"{source} is larger than the limit of {max_bytes:,} bytes.")
+    return data
+
+
+def read_text(path: str | Path, *, max_bytes: int) -> str:
+    """Read a text file that the user named, refusing one larger than `max_bytes`."""
+    source = str(path)
+    return decode_text(read_bytes(path, max_bytes=max_bytes, source=source), source)
 
 
 def printable(text: str) -> str:
@@ -52,3 +60,32 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """Printable text with each run of white space reduced to one space."""
     return printable(" ".join(text.split()))
+
+
+def shorten(text: str, max_chars: int) -> str:
+    """At most `max_chars` characters. The last is an ellipsis if any were cut."""
+    if len(text) <= max_chars:
+        return text
+    return text[: max_chars - 1] + "…"
+
+
+def first_chars(text: str, count: int) -> str:
+    """The first `count` characters, and how many more there are."""
+    if len(text) <= count:
+        return text
+    return f"{text[:count]}… ({len(text) - count:,} more characters)"
+
+
+def first_names(names: Iterable[str], count: int) -> str:
+    """The first `count` names, and how many more there are: `a, b and 3 more`."""
+    every = list(names)
+    listed = ", ".join(every[:count])
+    if len(every) <= count:
+        return listed
+    return f"{listed} and {len(every) - count:,} more"
+
+
+def backtick_fence(text: str, min_length: int = 1) -> str:
+    """A run of backticks longer than any in `text`, so that the text cannot close it."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(min_length, longest + 1)

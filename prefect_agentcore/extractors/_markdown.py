@@ -9,7 +9,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from prefect_agentcore._common import decode_text
-from prefect_agentcore.extractors._per_file import FileType, read_bytes, shorten
+from prefect_agentcore.extractors._per_file import FileType, read_source, short_line
 from prefect_agentcore.results import Extractor, Fact
 
 _FRONT_MATTER = re.compile(r"\A(---|\+\+\+)\n(?!\n).*?^\1$", re.DOTALL | re.MULTILINE)
@@ -31,7 +31,7 @@ def markdown_sections(*globs: str) -> Extractor:
 def _read(workdir: Path, path: str) -> Iterator[Fact]:
     titles: Counter[str] = Counter()
     anchors: Counter[str] = Counter()
-    for level, title in _headings(decode_text(read_bytes(workdir, path), path)):
+    for level, title in _headings(decode_text(read_source(workdir, path), path)):
         anchor = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
         yield Fact(
             kind="section",
@@ -50,7 +50,7 @@ def _headings(text: str) -> Iterator[tuple[str, str]]:
     definitions: dict[str, object] = {}
     for opening, content in pairwise(blocks.parse(_FRONT_MATTER.sub("", text), definitions)):
         if opening.type == "heading_open":
-            [line] = inline.parseInline(shorten(content.content, _MAX_HEADING_CHARS), definitions)
+            [line] = inline.parseInline(short_line(content.content, _MAX_HEADING_CHARS), definitions)
             parts = [part.content for part in line.children or [] if part.type in ("text", "code_inline")]
             if title := "".join(parts).strip():
                 yield opening.tag.removeprefix("h"), title

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from prefect_agentcore._common import decode_text
 from prefect_agentcore.extractors._json_or_yaml import load_document
-from prefect_agentcore.extractors._per_file import FileType, read_bytes, shorten
+from prefect_agentcore.extractors._per_file import FileType, read_source, short_line
 from prefect_agentcore.results import Extractor, Fact
 
 _DEFAULT_GLOB = "**/{,*.}{openapi,swagger}*.{json,yaml,yml}"
@@ -35,7 +35,7 @@ def openapi_endpoints(*globs: str) -> Extractor:
 
 
 def _read(workdir: Path, path: str) -> Iterator[Fact]:
-    text = decode_text(read_bytes(workdir, path), path)
+    text = decode_text(read_source(workdir, path), path)
     # Steps record all kinds of JSON and YAML, and faults in those are no concern of ours.
     if "openapi" not in text and "swagger" not in text:
         return
@@ -47,7 +47,7 @@ def _read(workdir: Path, path: str) -> Iterator[Fact]:
         for method in filter(item.__contains__, _METHODS):
             operation = _object(item[method])
             attrs = {
-                "summary": shorten(str(operation.get("summary") or "")),
+                "summary": short_line(str(operation.get("summary") or "")),
                 "deprecated": "true" if _is_true(operation.get("deprecated")) else "",
             }
             yield Fact(
@@ -100,7 +100,7 @@ def _describe(schema: Any, depth: int = 0) -> str:
         return _referred_name(schema)
     text = _describe_parts(schema, depth + 1) if depth < _MAX_SCHEMA_DEPTH else ""
     types = schema.get("type") or "any"
-    return shorten(text or " | ".join(map(str, _list(types) or [types])), _MAX_SCHEMA_CHARS)
+    return short_line(text or " | ".join(map(str, _list(types) or [types])), _MAX_SCHEMA_CHARS)
 
 
 def _describe_parts(schema: _Object, depth: int) -> str:

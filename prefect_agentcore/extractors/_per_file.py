@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from prefect_agentcore._common import InvalidInputError, one_line
+from prefect_agentcore._common import InvalidInputError, one_line, read_bytes, shorten
 from prefect_agentcore.results import ExtractInput, Extractor, Fact, check_globs, is_file, matches
 
 _MAX_FILE_BYTES = 16 * 2**20
@@ -67,28 +67,20 @@ class _ReadEach:
         return matches(path, ("**", *self.globs) if changed else self.globs)
 
 
-def read_bytes(workdir: Path, path: str) -> bytes:
+def read_source(workdir: Path, path: str) -> bytes:
     """A file's content. Errors name the relative path, so a warning is the same on every machine."""
-    try:
-        with open(workdir / path, "rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > _MAX_FILE_BYTES:
-        raise InvalidInputError(f"{path} is larger than the limit of {_MAX_FILE_BYTES:,} bytes.")
-    return data
+    return read_bytes(workdir / path, max_bytes=_MAX_FILE_BYTES, source=path)
 
 
-def shorten(text: str, limit: int = _MAX_VALUE_CHARS) -> str:
+def short_line(text: str, limit: int = _MAX_VALUE_CHARS) -> str:
     """One line of at most `limit` characters."""
-    line = " ".join(text.split())
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+    return shorten(" ".join(text.split()), limit)
 
 
 def shown_value(name: str, source: str) -> str:
     """The source of a value, as a fact shows it. Facts reach prompts and the UI, so secrets stay out."""
     secret = any(word in name.lower().replace("_", "") for word in _SECRET_WORDS)
-    return "..." if secret and any(quote in source for quote in "'\"`") else shorten(source)
+    return "..." if secret and any(quote in source for quote in "'\"`") else short_line(source)
 
 
 def is_camel_case(name: str) -> bool:

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-from prefect_agentcore.extractors._per_file import FileType, is_camel_case, shorten, shown_value
+from prefect_agentcore.extractors._per_file import FileType, is_camel_case, short_line, shown_value
 from prefect_agentcore.extractors._python_module import import_path, parse_module
 from prefect_agentcore.results import Extractor, Fact
 
@@ -144,7 +144,7 @@ def _fact(name: str, nodes: list[ast.stmt], package: str) -> Fact:
     if isinstance(node, ast.ClassDef):
         attrs = {
             "bases": ", ".join(map(ast.unparse, [*node.bases, *node.keywords])),
-            "decorators": ", ".join(shorten(ast.unparse(each)) for each in node.decorator_list),
+            "decorators": ", ".join(short_line(ast.unparse(each)) for each in node.decorator_list),
             "parameters": _type_parameters(node),
         }
         attrs = {key: text for key, text in attrs.items() if text}
@@ -157,7 +157,7 @@ def _fact(name: str, nodes: list[ast.stmt], package: str) -> Fact:
         kind = "type" if is_camel_case(name) else "symbol"
         return Fact(kind=kind, name=name, ref=_origin(name, node, package) if node else None)
     if aliased := _aliased_type(name, node):
-        signature = f"{_type_parameters(node)} = {shorten(ast.unparse(aliased), _MAX_ALIAS_CHARS)}"
+        signature = f"{_type_parameters(node)} = {short_line(ast.unparse(aliased), _MAX_ALIAS_CHARS)}"
         return Fact(kind="type", name=name, signature=signature.strip())
     return Fact(kind="symbol", name=name, signature=_annotation_and_value(name, node).strip() or None)
 

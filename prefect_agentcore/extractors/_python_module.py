@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from prefect_agentcore._common import InvalidInputError, decode_text
-from prefect_agentcore.extractors._per_file import read_bytes
+from prefect_agentcore.extractors._per_file import read_source
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -19,7 +19,7 @@ _parsing = threading.Lock()
 
 def parse_module(workdir: Path, path: str) -> ast.Module:
     """Parse a file, honouring its byte order mark or declared encoding."""
-    data = read_bytes(workdir, path)
+    data = read_source(workdir, path)
     try:
         return _parse(decode_text(data, path) if data.startswith(_WIDE_MARKS) else data)
     except SyntaxError as error:

@@ -10,7 +10,13 @@ from pathlib import Path
 from tree_sitter import Language, Node, Parser
 
 from prefect_agentcore._common import InvalidInputError, MissingExtraError, decode_text
-from prefect_agentcore.extractors._per_file import FileType, is_camel_case, read_bytes, shorten, shown_value
+from prefect_agentcore.extractors._per_file import (
+    FileType,
+    is_camel_case,
+    read_source,
+    short_line,
+    shown_value,
+)
 from prefect_agentcore.results import Extractor, Fact
 
 _SUFFIXES = (".ts", ".tsx", ".mts", ".cts")
@@ -53,7 +59,7 @@ def _language(*, jsx: bool) -> Language:
 
 
 def _read(workdir: Path, path: str) -> Iterator[Fact]:
-    source = decode_text(read_bytes(workdir, path), path).encode()
+    source = decode_text(read_source(workdir, path), path).encode()
     module = Parser(_language(jsx=path.endswith("x"))).parse(source).root_node
     specifier = re.sub(r"(/index)?(\.d)?\.tsx?$", "", f"./{path}")
     specifier = re.sub(r"(\.d)?\.([cm])ts$", r".\2js", specifier)
@@ -129,7 +135,7 @@ def _declared(node: Node | None) -> Iterator[Fact]:
         attrs = {key: text for key, text in attrs.items() if text}
         yield Fact(kind="type", name=name, members=_members(node), attrs=attrs)
     elif node.type == "type_alias_declaration":
-        aliased = shorten(_field(node, "value").removeprefix("| "), _MAX_TYPE_CHARS)
+        aliased = short_line(_field(node, "value").removeprefix("| "), _MAX_TYPE_CHARS)
         yield Fact(kind="type", name=name, signature=f"{_field(node, 'type_parameters')} = {aliased}".strip())
     elif node.type in _NAMESPACES and (body := node.child_by_field_name("body")):
         inner = _exports(body.named_children)
@@ -190,7 +196,7 @@ def _members(declaration: Node) -> tuple[str, ...]:
         elif not _implements_overloads(member):
             head = _text(member, before=member.child_by_field_name("body") or _child(member, "="))
             signature = f": {_signature(value)}" if value and value.type in _FUNCTIONS else ""
-            members.append(shorten(head + ("" if _field(member, "type") else signature), _MAX_TYPE_CHARS))
+            members.append(short_line(head + ("" if _field(member, "type") else signature), _MAX_TYPE_CHARS))
     return tuple(members)
 
 

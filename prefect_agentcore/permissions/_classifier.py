@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from prefect_agentcore._common import one_line
+from prefect_agentcore._common import one_line, without_repeats
 from prefect_agentcore.permissions._calls import Failure, Verdict
 from prefect_agentcore.permissions._prompt import render_request
 
@@ -118,7 +118,7 @@ def _parse(reply: object) -> Verdict:
         raise JudgeFailed("malformed", f"{type(reply).__name__} in place of text")
     text = re.sub(r"\A```(?:json)?|```\Z", "", reply.strip()).strip()
     try:
-        fields = json.loads(text, object_pairs_hook=_without_repeats)
+        fields = json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError):
         if text.startswith("{") and "}" not in text:
             raise JudgeFailed("cut_off", "its JSON stops short") from None
@@ -128,9 +128,3 @@ def _parse(reply: object) -> Verdict:
             reason = one_line(reason)[:_MAX_REASON_CHARS] or "The model gave no reason."
             return Verdict("allow" if decision == "allow" else "deny", "model", reason)
     raise JudgeFailed("malformed", 'it needs a "reason", and a "decision" of "allow" or "block"')
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return fields

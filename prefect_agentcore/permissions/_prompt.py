@@ -14,7 +14,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, ConfigDict, Field
 
-from prefect_agentcore._common import InvalidInputError, printable
+from prefect_agentcore._common import InvalidInputError, backtick_fence, printable
 from prefect_agentcore.permissions._calls import ToolCall
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._transcripts import Message
@@ -175,7 +175,7 @@ def _as_data(text: str) -> str:
 
 
 def _as_code(text: str) -> str:
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = backtick_fence(text)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{_as_data(text)}{padding}{fence}"
 

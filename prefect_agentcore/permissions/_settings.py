@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from prefect_agentcore._common import InvalidPolicyError, read_text
+from prefect_agentcore._common import InvalidPolicyError, read_text, without_repeats
 from prefect_agentcore.permissions._patterns import check_row, parse_rule
 from prefect_agentcore.permissions._prompt import Rules, build_prompt
 from prefect_agentcore.permissions._read_deny import ReadDeny, read_deny_rules
@@ -142,7 +142,7 @@ def describe_faults(error: ValidationError) -> str:
 def _parse(text: str, suffix: str) -> object:
     try:
         if suffix == ".json":
-            return json.loads(text, object_pairs_hook=_mapping)
+            return json.loads(text, object_pairs_hook=without_repeats)
         if suffix == ".toml":
             return tomllib.loads(text)
         if suffix in (".yaml", ".yml"):
@@ -154,19 +154,9 @@ def _parse(text: str, suffix: str) -> object:
     raise InvalidPolicyError("A settings file must end in .json, .toml, .yaml or .yml.")
 
 
-def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    """Parsers let a second `deny` silently replace the first."""
-    mapping: dict[Any, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ValueError(f"the key {key!r} appears twice.")
-        mapping[key] = value
-    return mapping
-
-
 class _StrictYaml(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _mapping(self.construct_pairs(node, deep))
+        return without_repeats(self.construct_pairs(node, deep))
 
 
 def _settings_in(document: object) -> dict[str, Any]:

@@ -6,11 +6,10 @@ No form is longer than its cap, and no fact or name is ever cut in two.
 
 from __future__ import annotations
 
-import re
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from prefect_agentcore._common import one_line
+from prefect_agentcore._common import backtick_fence, one_line
 from prefect_agentcore.results._facts import Fact, key_of
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def render_full(entry: Entry) -> str:
     heading = _heading(entry, cap)
     # A summary is the unverified part, so it may crowd out no more than half of the facts.
     room = cap - len(heading) - len(_SUMMARY_LEAD)
-    summary = shorten(entry.summary or "", room // 2 if entry.facts else room)
+    summary = shorten_at_break(entry.summary or "", room // 2 if entry.facts else room)
     ending = _SUMMARY_LEAD + summary if summary and room >= 2 * _COUNT_ROOM else ""
     reported = set(entry.reported)
     lines = ["\n" + render_fact(fact, reported=key_of(fact) in reported) for fact in entry.facts]
@@ -63,7 +62,7 @@ def render_compact(entry: Entry) -> str:
     return heading + _fit(pieces, cap - len(heading))
 
 
-def shorten(text: str, max_chars: int) -> str:
+def shorten_at_break(text: str, max_chars: int) -> str:
     """Cut at a sentence or a word in the last quarter if there is one, and mark the cut."""
     if len(text) <= max_chars:
         return text
@@ -83,7 +82,7 @@ def _heading(entry: Entry, cap: int, *notes: str) -> str:
         *notes,
     ]
     suffix = f" ({', '.join(marks)})" if marks else ""
-    return f"### {shorten(one_line(entry.label), cap - _COUNT_ROOM - len(suffix) - 4)}{suffix}"
+    return f"### {shorten_at_break(one_line(entry.label), cap - _COUNT_ROOM - len(suffix) - 4)}{suffix}"
 
 
 def _fit(pieces: list[str], room: int) -> str:
@@ -101,5 +100,5 @@ def _code(text: str) -> str:
     text = one_line(text)
     if "`" not in text:
         return f"`{text}`"
-    fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
+    fence = backtick_fence(text)
     return f"{fence} {text} {fence}"

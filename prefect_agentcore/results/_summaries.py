@@ -9,7 +9,7 @@ from typing import Any
 
 from prefect_agentcore._common import one_line
 from prefect_agentcore.results._facts import Fact
-from prefect_agentcore.results._render import render_fact, shorten
+from prefect_agentcore.results._render import render_fact, shorten_at_break
 
 DEFAULT_SCHEMA: Mapping[str, Any] = {
     "type": "object",
@@ -61,7 +61,7 @@ Summarizer = Callable[[SummaryRequest], Any]
 
 
 def summary_text(answer: object, max_chars: int) -> str | None:
-    return one_line(shorten(_flatten(answer).strip(), max_chars))[:max_chars] or None
+    return one_line(shorten_at_break(_flatten(answer).strip(), max_chars))[:max_chars] or None
 
 
 def _listing(title: str, lines: list[str]) -> str:

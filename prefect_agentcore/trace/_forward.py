@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from prefect_agentcore._common import first_names
 from prefect_agentcore.trace._bundles import Commit, detach_bundle, read_keys_of, stage_of, strings_in
 from prefect_agentcore.trace._index import LogIndex
 from prefect_agentcore.trace._paths import relate
@@ -162,9 +163,8 @@ class ForwardWalk:
 
     def _unknown_key_note(self, path: str) -> Note:
         known = list(dict.fromkeys([*self._index.roots, *self._reads.paths]))
-        listed = ", ".join(map(format_key, known[:_MAX_KEYS_LISTED])) or "none"
-        more = f" and {len(known) - _MAX_KEYS_LISTED} more" if len(known) > _MAX_KEYS_LISTED else ""
-        return Note("unknown-key", f"Nothing writes or reads {format_key(path)}. Known keys: {listed}{more}.")
+        listed = first_names(map(format_key, known), _MAX_KEYS_LISTED) or "none"
+        return Note("unknown-key", f"Nothing writes or reads {format_key(path)}. Known keys: {listed}.")
 
     def _notes(self, root: Life) -> Iterator[Note]:
         if self._reads.unrecorded:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, first_names
 from prefect_agentcore.trace._backward import BackwardSlice, BackwardWalk
 from prefect_agentcore.trace._bundles import Commit, stage_of
 from prefect_agentcore.trace._forward import ForwardSlice, ForwardWalk
@@ -177,6 +177,5 @@ def _suggest(typed: str, spellings: dict[str, str], plural: str) -> str:
     nested = [name for name in spellings if name.endswith(f"/{typed}") or name.casefold() == typed.casefold()]
     if near := list(dict.fromkeys([*nested, *get_close_matches(typed, spellings)]))[:3]:
         return f"Did you mean {' or '.join(spellings[name] for name in near)}?"
-    listed = ", ".join(list(spellings.values())[:_MAX_NAMES_LISTED]) or "none"
-    more = len(spellings) - _MAX_NAMES_LISTED
-    return f"{plural}: {listed}{f' and {more:,} more' if more > 0 else ''}."
+    listed = first_names(spellings.values(), _MAX_NAMES_LISTED) or "none"
+    return f"{plural}: {listed}."

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from prefect_agentcore._common import shorten
 from prefect_agentcore.trace._values import ABSENT
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=repr)
@@ -16,5 +17,5 @@ def preview(value: Any, max_chars: int) -> str:
     for chunk in _ENCODER.iterencode(value):
         text += chunk
         if len(text) > max_chars:
-            return text[: max_chars - 1] + "…"
-    return text
+            break
+    return shorten(text, max_chars)

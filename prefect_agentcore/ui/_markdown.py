@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from prefect_agentcore._common import one_line, printable
+from prefect_agentcore._common import backtick_fence, one_line, printable
 
 # Colons and dots are left alone, or every path and sentence would be unreadable as source. The exception
 # is the start of an address: in a bare link, the UI would show the codes that follow as they are written.
@@ -17,7 +17,7 @@ def escape(text: object) -> str:
 
 def code_block(text: str, language: str = "text") -> str:
     """A fenced block that no text inside it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = backtick_fence(text, min_length=3)
     return f"{fence}{language}\n{printable(text)}\n{fence}"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from prefect_agentcore._common import one_line
+from prefect_agentcore._common import one_line, shorten
 from prefect_agentcore.trace import (
     BackwardSlice,
     FoldedState,
@@ -152,16 +152,12 @@ def _graph(labels: list[str], arrows: list[_Arrow]) -> str:
 
 def _quote(label: str) -> str:
     """Mermaid reads its own syntax, Markdown and HTML even inside quotes, but not inside entity codes."""
-    text = _shorten(one_line(label), _LABEL_CHARS) or " "
+    text = shorten(one_line(label), _LABEL_CHARS) or " "
     return '"' + _MERMAID_SYNTAX.sub(lambda match: f"#{ord(match[0])};", text) + '"'
 
 
 def _list(names: Iterable[str]) -> str:
-    return _shorten(", ".join(dict.fromkeys(names)), _CELL_CHARS)
-
-
-def _shorten(text: str, max_chars: int) -> str:
-    return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
+    return shorten(", ".join(dict.fromkeys(names)), _CELL_CHARS)
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[object]], total: int) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from prefect.events import emit_event
 from prefect.logging import get_logger
 
-from prefect_agentcore._common import one_line
+from prefect_agentcore._common import first_chars, one_line
 from prefect_agentcore.permissions import ToolCall, Verdict, mask_secrets
 from prefect_agentcore.ui._markdown import code_block, escape, table
 from prefect_agentcore.ui._publish import publish
@@ -23,9 +23,7 @@ def publish_verdict(call: ToolCall, verdict: Verdict) -> None:
     # secret would no longer be recognised.
     tool, arguments, fields = mask_secrets([call.tool, call.arguments, asdict(verdict)])
     tool = one_line(tool)[:_MAX_TOOL_CHARS]
-    shown = one_line(json.dumps(arguments, ensure_ascii=False))
-    if len(shown) > _MAX_ARGUMENT_CHARS:
-        shown = f"{shown[:_MAX_ARGUMENT_CHARS]}… ({len(shown) - _MAX_ARGUMENT_CHARS:,} more characters)"
+    shown = first_chars(one_line(json.dumps(arguments, ensure_ascii=False)), _MAX_ARGUMENT_CHARS)
     outcome = _OUTCOMES[verdict.decision]
     try:
         emit_event(
