@@ -1,9 +1,9 @@
 """A repository's files as text, syntax trees and modules."""
 
 import ast
-import codecs
 import gc
 import io
+import json
 import re
 import threading
 import tokenize
@@ -110,9 +110,12 @@ def module_name(path: str, paths: frozenset[str]) -> str:
 
 
 def _decode(data: bytes) -> str:
+    """A file of the repository as text. An odd encoding must not cost the file its review."""
+    encoding = json.detect_encoding(data)
     try:
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+        if encoding == "utf-8":  # There is no byte order mark, so the file may declare its encoding.
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        text = data.decode(encoding)
     except (SyntaxError, UnicodeError, LookupError):
         text = data.decode("latin-1")  # It decodes anything, and keeps every line where it is.
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,35 +1,40 @@
 """Reading text as people save it, and showing text that is long or that nobody has vetted."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from prefect_agentcore._common._errors import InvalidInputError
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# For these, `json.detect_encoding` found no mark and guessed from where the zero bytes are.
+_GUESSED_ENCODINGS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def decode_text(data: bytes, source: str) -> str:
     """Decode UTF-8, or UTF-16 or UTF-32 that has a byte order mark. Line ends become LF."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:4]:
-        raise InvalidInputError(f"{source} looks like UTF-16 without a byte order mark. Save it as UTF-8.")
+    encoding = json.detect_encoding(data)
+    unmarked = f"{source}, line 1: this looks like UTF-16 without a byte order mark. Save the file as UTF-8."
+    if encoding in _GUESSED_ENCODINGS:
+        raise InvalidInputError(unmarked)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        before = error.object[: error.start].decode(encoding)
+        line = _with_line_feeds(before).count("\n") + 1
+        name = encoding.removesuffix("-sig").upper()
         raise InvalidInputError(
-            f"{source}, line {line}: this is not UTF-8. Save the file as UTF-8."
+            f"{source}, line {line}: this is not {name}. Save the file as UTF-8."
         ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    # UTF-16 that starts with a letter beyond Latin-1 can be valid UTF-8, but no text starts like this.
+    if "\0" in text[:4]:
+        raise InvalidInputError(unmarked)
+    return _with_line_feeds(text)
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: str | Path, *, max_bytes: int, source: str) -> bytes:

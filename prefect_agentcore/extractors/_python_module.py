@@ -1,7 +1,7 @@
 """A Python file as a module: its syntax tree, and the name that imports it."""
 
 import ast
-import codecs
+import json
 import threading
 import warnings
 from contextlib import suppress
@@ -12,7 +12,6 @@ from prefect_agentcore._common import InvalidInputError, decode_text
 from prefect_agentcore.extractors._per_file import read_source
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _FILENAME = "<agentcore>"
 _parsing = threading.Lock()
 
@@ -20,8 +19,11 @@ _parsing = threading.Lock()
 def parse_module(workdir: Path, path: str) -> ast.Module:
     """Parse a file, honouring its byte order mark or declared encoding."""
     data = read_source(workdir, path)
+    # Only from bytes does the parser honour a declared encoding, but it knows neither UTF-16 nor UTF-32.
+    is_wide = not json.detect_encoding(data).startswith("utf-8")
+    source = decode_text(data, path) if is_wide else data
     try:
-        return _parse(decode_text(data, path) if data.startswith(_WIDE_MARKS) else data)
+        return _parse(source)
     except SyntaxError as error:
         where = f"{path}, line {error.lineno}" if error.lineno else path
         raise InvalidInputError(f"{where}: {error.msg}.") from None
