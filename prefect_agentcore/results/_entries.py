@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -47,6 +47,7 @@ class Entry:
     inputs: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     """The state values that those extractors read."""
     file_digests: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The path and digest of each file, sorted by path."""
     reported: tuple[FactKey, ...] = field(default=(), repr=False)
     """The facts that the step recorded and no extractor found."""
     observed_ns: int = field(default=0, repr=False, compare=False)
@@ -60,16 +61,33 @@ class Entry:
     @cached_property
     def full(self) -> str:
         """Its text in full."""
-        return render_full(self)
+        if not (self.facts or self.summary or self.partial):
+            return ""
+        return render_full(
+            self.label,
+            self.facts,
+            notes=self._notes(),
+            reported=set(self.reported),
+            summary=self.summary,
+            cap=self.display.max_chars,
+        )
 
     @cached_property
     def compact(self) -> str:
         """Its text by names only, or in full where that is no longer."""
-        return min(self.full, render_compact(self), key=len)
+        if not self.full:
+            return ""
+        cap = self.display.max_compact_chars
+        names_only = render_compact(self.label, self.facts, notes=self._notes(), cap=cap)
+        return min(self.full, names_only, key=len)
 
-    @cached_property
-    def _digests(self) -> Mapping[str, str]:
-        return dict(self.file_digests)
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.partial:
+            notes.append("partial")
+        if self.source == "seeded":
+            notes.append("seeded")
+        return notes
 
 
 def position(entry: Entry) -> tuple[tuple[int, ...], str, str]:
@@ -78,7 +96,15 @@ def position(entry: Entry) -> tuple[tuple[int, ...], str, str]:
 
 
 def saw_same_file(one: Entry, other: Entry, path: str | None) -> bool:
-    return path is None or one._digests.get(path) == other._digests.get(path)
+    return path is None or _digest_seen(one, path) == _digest_seen(other, path)
+
+
+def _digest_seen(entry: Entry, path: str) -> str | None:
+    index = bisect_left(entry.file_digests, (path, ""))
+    if index == len(entry.file_digests):
+        return None
+    found, digest = entry.file_digests[index]
+    return digest if found == path else None
 
 
 @dataclass(frozen=True, kw_only=True)

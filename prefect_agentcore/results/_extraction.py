@@ -87,10 +87,11 @@ class Extraction:
     def _read(self, producer: Producer, recorded: Recorded, source: Source, partial: bool) -> Entry:
         observed_ns = time.time_ns()
         changed = self._relative(recorded.files)
+        state = NotedState(self.state)
+        request = self._input(producer.label, state)
         # Digests come before facts, so that an edit in between shows as a change later.
-        reading = replace(self, state=(state := NotedState(self.state)))
-        digests = self._digests([*reading._scope(producer.extractors, producer.label), *changed], {})
-        found = reading._extract(producer.extractors, producer.label, sorted(digests), changed)
+        digests = self._digests([*self._scope(producer.extractors, request), *changed], {})
+        found = self._extract(producer.extractors, request, sorted(digests), changed)
         own = [self._cleaned(fact) for fact in recorded.facts]
         facts = distinct(own, found)
         file_digests = self._with_paths_of(facts, digests)
@@ -116,11 +117,12 @@ class Extraction:
         extractors = self.recipes.get(entry.recipe) if entry.recipe else ()
         if extractors is None:
             self.warn(f"The files of {entry.label!r} changed, and its extractors are not in this process.")
-        reading = replace(self, state={**self.state, **entry.inputs})
+            extractors = ()
+        request = self._input(entry.label, {**self.state, **entry.inputs})
         digests = {path: now[path] for path in entry.files}
         if any(now[path] == MISSING for path in changed):  # It may have been moved within the scope.
-            digests = self._digests(reading._scope(extractors or (), entry.label), digests)
-        found = reading._extract(extractors or (), entry.label, sorted(digests), changed)
+            digests = self._digests(self._scope(extractors, request), digests)
+        found = self._extract(extractors, request, sorted(digests), changed)
         reported, touched = set(entry.reported), set(changed)
         untouched = [fact for fact in entry.facts if fact.path and fact.path not in touched]
         # No extractor can find a reported fact again, so it stands until its file is deleted.
@@ -141,23 +143,28 @@ class Extraction:
             observed_ns=observed_ns,
         )
 
-    def _scope(self, extractors: Sequence[Extractor], label: str) -> list[str]:
+    def _scope(self, extractors: Sequence[Extractor], request: ExtractInput) -> list[str]:
         files: list[str] = []
         for extractor in extractors:
-            with self._warning(f"The scope of extractor {extractor.name!r} failed for {label!r}"):
+            with self._warning(f"The scope of extractor {extractor.name!r} failed for {request.step!r}"):
                 if callable(extractor.scope):
-                    files += self._relative(settled(extractor.scope(self._input(label, (), ()))))
+                    files += self._relative(settled(extractor.scope(request)))
                 elif extractor.scope:
                     files += find_files(self.workdir, extractor.scope)
         return files
 
     def _extract(
-        self, extractors: Sequence[Extractor], label: str, files: Sequence[str], changed: Sequence[str]
+        self,
+        extractors: Sequence[Extractor],
+        request: ExtractInput,
+        files: Sequence[str],
+        changed: Sequence[str],
     ) -> tuple[Fact, ...]:
+        request = replace(request, files=tuple(files), changed=tuple(changed))
         groups = []
         for extractor in extractors:
-            with self._warning(f"Extractor {extractor.name!r} failed for {label!r}"):
-                facts = distinct(settled(extractor.extract(self._input(label, files, changed))) or ())
+            with self._warning(f"Extractor {extractor.name!r} failed for {request.step!r}"):
+                facts = distinct(settled(extractor.extract(request)) or ())
                 groups.append([self._cleaned(fact) for fact in facts])
         return distinct(*groups)
 
@@ -185,15 +192,9 @@ class Extraction:
                 )
         return entry
 
-    def _input(self, label: str, files: Sequence[str], changed: Sequence[str]) -> ExtractInput:
-        return ExtractInput(
-            workdir=self.workdir,
-            files=tuple(files),
-            changed=tuple(changed),
-            state=self.state,
-            step=label,
-            warn=self.warn,
-        )
+    def _input(self, label: str, state: Mapping[str, Any]) -> ExtractInput:
+        """What a scope function is given. It lists no files yet."""
+        return ExtractInput(workdir=self.workdir, state=state, step=label, warn=self.warn)
 
     def _relative(self, paths: Iterable[str | Path]) -> list[str]:
         relative = set()

@@ -6,14 +6,11 @@ No form is longer than its cap, and no fact or name is ever cut in two.
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from prefect_agentcore._common import backtick_fence, one_line
-from prefect_agentcore.results._facts import Fact, key_of
-
-if TYPE_CHECKING:
-    from prefect_agentcore.results._entries import Entry
+from prefect_agentcore.results._facts import Fact, FactKey, key_of
 
 _SUMMARY_LEAD = "\nSummary (unverified): "
 _COUNT_ROOM = len("\n- (9999999 more)")
@@ -35,30 +32,35 @@ def render_fact(fact: Fact, *, reported: bool = False) -> str:
     return "; ".join([head, *details]) + (" (reported)" if reported else "")
 
 
-def render_full(entry: Entry) -> str:
-    if not (entry.facts or entry.summary or entry.partial):
-        return ""
-    cap = entry.display.max_chars
-    heading = _heading(entry, cap)
-    # A summary is the unverified part, so it may crowd out no more than half of the facts.
+def render_full(
+    label: str,
+    facts: Sequence[Fact],
+    *,
+    notes: Sequence[str],
+    reported: Collection[FactKey],
+    summary: str | None,
+    cap: int,
+) -> str:
+    """A heading, a line for each fact that fits, and the summary."""
+    heading = _heading(label, notes, cap)
     room = cap - len(heading) - len(_SUMMARY_LEAD)
-    summary = shorten_at_break(entry.summary or "", room // 2 if entry.facts else room)
-    ending = _SUMMARY_LEAD + summary if summary and room >= 2 * _COUNT_ROOM else ""
-    reported = set(entry.reported)
-    lines = ["\n" + render_fact(fact, reported=key_of(fact) in reported) for fact in entry.facts]
+    # A summary is the unverified part, so it may crowd out no more than half of the facts.
+    summary = shorten_at_break(summary or "", room // 2 if facts else room)
+    ending = ""
+    if summary and room >= 2 * _COUNT_ROOM:
+        ending = _SUMMARY_LEAD + summary
+    lines = ["\n" + render_fact(fact, reported=key_of(fact) in reported) for fact in facts]
     return heading + _fit(lines, cap - len(heading) - len(ending)) + ending
 
 
-def render_compact(entry: Entry) -> str:
-    if not entry.full:
-        return ""
-    cap = entry.display.max_compact_chars
-    heading = _heading(entry, cap, "names only")
-    pieces = [
-        f", {_code(name)}" if index else f"\n- {one_line(kind)}: {_code(name)}"
-        for kind, facts in groupby(entry.facts, key=lambda fact: fact.kind)
-        for index, name in enumerate(dict.fromkeys(fact.name for fact in facts))
-    ]
+def render_compact(label: str, facts: Sequence[Fact], *, notes: Sequence[str], cap: int) -> str:
+    """A heading, and a line of names for each kind of fact."""
+    heading = _heading(label, [*notes, "names only"], cap)
+    pieces = []
+    for kind, of_kind in groupby(facts, key=lambda fact: fact.kind):
+        first, *others = dict.fromkeys(fact.name for fact in of_kind)
+        pieces.append(f"\n- {one_line(kind)}: {_code(first)}")
+        pieces += [f", {_code(name)}" for name in others]
     return heading + _fit(pieces, cap - len(heading))
 
 
@@ -75,14 +77,10 @@ def shorten_at_break(text: str, max_chars: int) -> str:
     return kept + "…"
 
 
-def _heading(entry: Entry, cap: int, *notes: str) -> str:
-    marks = [
-        *(["partial"] if entry.partial else []),
-        *(["seeded"] if entry.source == "seeded" else []),
-        *notes,
-    ]
-    suffix = f" ({', '.join(marks)})" if marks else ""
-    return f"### {shorten_at_break(one_line(entry.label), cap - _COUNT_ROOM - len(suffix) - 4)}{suffix}"
+def _heading(label: str, notes: Sequence[str], cap: int) -> str:
+    suffix = f" ({', '.join(notes)})" if notes else ""
+    room = cap - _COUNT_ROOM - len("### ") - len(suffix)
+    return f"### {shorten_at_break(one_line(label), room)}{suffix}"
 
 
 def _fit(pieces: list[str], room: int) -> str:
