@@ -1,8 +1,7 @@
 """Artifacts: payloads that are stored once and passed around as small tickets."""
 
-from prefect_agentcore.artifacts._box import Artifact, ArtifactBox
+from prefect_agentcore.artifacts._box import Artifact, ArtifactBox, copy_artifact as copy_artifact
 from prefect_agentcore.artifacts._clock import Clock as Clock
-from prefect_agentcore.artifacts._copying import copy_artifact as copy_artifact
 from prefect_agentcore.artifacts._listing import Page
 from prefect_agentcore.artifacts._retention import Retention as Retention
 from prefect_agentcore.artifacts._shelf import Shelf as Shelf

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import re
-from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from prefect_agentcore._common import (
     InvalidArtifactError,
     InvalidInputError,
-    StorageError,
-    UnknownParentRefError,
 )
 from prefect_agentcore.artifacts._details import Details, check_details
-from prefect_agentcore.artifacts._envelope import Envelope, seal, shortening_advice, unseal
-from prefect_agentcore.artifacts._listing import Page, candidates, read_page, read_tickets
+from prefect_agentcore.artifacts._envelope import Envelope
+from prefect_agentcore.artifacts._listing import Page
 from prefect_agentcore.artifacts._payloads import (
     DEFAULT_MEDIA_TYPES,
     DIGEST_PREFIX,
@@ -28,23 +25,16 @@ from prefect_agentcore.artifacts._payloads import (
     encode_payload,
     verified,
 )
+from prefect_agentcore.artifacts._scope_storage import ScopeStorage
 from prefect_agentcore.artifacts._streams import ArtifactStream, as_chunks, as_declared
 from prefect_agentcore.artifacts._threads import feed_thread, in_thread
 from prefect_agentcore.artifacts._tickets import (
-    Eviction,
     Origin,
     RefLike,
     Ticket,
-    is_expired,
     mint_ref,
     ref_of,
 )
-from prefect_agentcore.storage import Download, ObjectInfo
-
-if TYPE_CHECKING:
-    from prefect_agentcore.artifacts._shelf import Shelf
-
-_logger = logging.getLogger("prefect.agentcore")
 
 
 @dataclass(frozen=True)
@@ -65,11 +55,9 @@ class ArtifactBox:
     """
 
     def __init__(
-        self, shelf: Shelf, prefix: str, *, run_id: str | None, on_put: Callable[[Ticket], object] | None
+        self, storage: ScopeStorage, *, run_id: str | None, on_put: Callable[[Ticket], object] | None
     ) -> None:
-        self._shelf = shelf
-        self._bucket = shelf.bucket
-        self._prefix = prefix
+        self.__wrapped__ = storage
         self._run_id = run_id
         self._on_put = on_put
 
@@ -89,7 +77,8 @@ class ArtifactBox:
             InvalidArtifactError: The artifact was refused. Nothing was stored or evicted.
         """
         shape, body = encode_payload(data)
-        ticket = self._issue(details, shape, len(body), digest_of(body) if self._shelf.digest else None)
+        digest = digest_of(body) if self.__wrapped__.digest else None
+        ticket = self._issue(details, shape, len(body), digest)
         return self._store(Envelope(ticket, shape), body)
 
     def put_stream(
@@ -113,10 +102,7 @@ class ArtifactBox:
 
     def head(self, ref: RefLike) -> Ticket | None:
         """The artifact's ticket, without its payload."""
-        key = self._key(ref)
-        info = self._bucket.stat(key) if key else None
-        envelope = self._live_envelope(info) if info else None
-        return envelope.ticket if envelope else None
+        return self.__wrapped__.head(ref)
 
     def get(self, ref: RefLike) -> Artifact | None:
         """The artifact's payload and ticket.
@@ -124,7 +110,8 @@ class ArtifactBox:
         Raises:
             ArtifactIntegrityError: The bytes received are not those that were put.
         """
-        if not (opened := self._open(ref)):
+        opened = self.__wrapped__.open(ref)
+        if opened is None:
             return None
         envelope, download = opened
         body = b"".join(verified(download.chunks, envelope.ticket))
@@ -142,22 +129,21 @@ class ArtifactBox:
             raise InvalidInputError("start and end must be whole numbers, with 0 <= start <= end.")
         if verify and (start, end) != (0, None):
             raise InvalidInputError("Only a whole artifact can be verified. Leave out start and end.")
-        if not (opened := self._open(ref, start, end)):
+        opened = self.__wrapped__.open(ref, start, end)
+        if opened is None:
             return None
         envelope, download = opened
         return ArtifactStream(envelope.ticket, download.chunks, verify=verify)
 
     def delete(self, ref: RefLike) -> None:
         """Remove the artifact, if it is there."""
-        if key := self._key(ref):
-            self._bucket.delete(key)
+        self.__wrapped__.delete(ref)
 
     def list(self, limit: int = 50, cursor: str | None = None) -> Page:
         """A page of tickets, newest first. A cursor that no page gave starts at the beginning."""
         if not isinstance(limit, int | float) or not math.isfinite(limit):
             raise InvalidInputError("limit must be a finite number.")
-        limit = max(1, int(limit))
-        return read_page(self._bucket, self._prefix, limit=limit, cursor=cursor, now=self._shelf.clock.now())
+        return self.__wrapped__.page(max(1, int(limit)), cursor)
 
     aput = in_thread(put)
     ahead = in_thread(head)
@@ -178,30 +164,11 @@ class ArtifactBox:
         source = chunks if isinstance(chunks, AsyncIterable) else as_chunks(chunks)
         return await feed_thread(partial(self.put_stream, size=size, sha256=sha256, **details), source)
 
-    def _key(self, ref: object) -> str | None:
-        name = ref_of(ref)
-        return name and self._prefix + name
-
-    def _live_envelope(self, info: ObjectInfo) -> Envelope | None:
-        envelope = unseal(info)
-        if envelope and is_expired(envelope.ticket, self._shelf.clock.now()):
-            self._bucket.delete(info.key)
-            return None
-        return envelope
-
-    def _open(self, ref: RefLike, start: int = 0, end: int | None = None) -> tuple[Envelope, Download] | None:
-        key = self._key(ref)
-        if not key or not (download := self._bucket.download(key, start, end)):
-            return None
-        if envelope := self._live_envelope(download.info):
-            return envelope, download
-        download.chunks.close()
-        return None
-
     def _issue(self, details: Details, shape: Shape, size: int, digest: str | None) -> Ticket:
         check_details(details)
-        self._shelf.retention.admit(size)
-        expires_at = self._shelf.retention.expiry(details.get("expires_at"), self._shelf.clock.now())
+        retention, clock = self.__wrapped__.retention, self.__wrapped__.clock
+        retention.admit(size)
+        expires_at = retention.expiry(details.get("expires_at"), clock.now())
         origin = details.get("origin") or Origin()
         origin = replace(origin, run_id=self._run_id or origin.run_id)
         return Ticket(
@@ -209,7 +176,7 @@ class ArtifactBox:
             kind=details["kind"],
             media_type=details.get("media_type") or DEFAULT_MEDIA_TYPES[shape],
             bytes=size,
-            created_at=self._shelf.clock.stamp(),
+            created_at=clock.stamp(),
             label=details.get("label"),
             digest=digest,
             expires_at=expires_at,
@@ -218,59 +185,15 @@ class ArtifactBox:
         )
 
     def _store(self, envelope: Envelope, body: bytes | Iterable[bytes]) -> Ticket:
-        ticket = envelope.ticket
-        metadata = seal(envelope, self._bucket.limits.metadata)
-        self._check_parents(ticket.parent_refs)
-        evictions = self._plan_evictions(ticket)
-        try:
-            self._bucket.upload(
-                self._prefix + ticket.ref,
-                body,
-                size=ticket.bytes,
-                content_type=ticket.media_type,
-                metadata=metadata,
-            )
-        except StorageError as error:
-            if error.cause_name != "MetadataTooLarge":
-                raise
-            # MinIO allows a few bytes less than S3 does.
-            raise InvalidArtifactError(
-                f"The ticket is too large for this service. {shortening_advice(ticket)}"
-            ) from error
-        ticket = replace(ticket, swept=tuple(self._evict(evictions)))
+        ticket = self.__wrapped__.store(envelope, body)
         if self._on_put:
             self._on_put(ticket)
         return ticket
 
-    def _check_parents(self, refs: Sequence[str]) -> None:
-        if unresolved := [ref for ref in dict.fromkeys(refs) if not self.head(ref)]:
-            # What is not a ref may be a payload passed by mistake, so it is not repeated.
-            names = ", ".join(ref_of(ref) or "a value that is not a ref" for ref in unresolved)
-            raise UnknownParentRefError(
-                f"These parents are not live in this scope: {names}. Put them first, or leave them out.",
-                unresolved=unresolved,
-            )
 
-    def _plan_evictions(self, newcomer: Ticket) -> Sequence[Eviction]:
-        retention = self._shelf.retention
-        if not retention.bounded:
-            return ()
-        objects = candidates(self._bucket, self._prefix)
-        # Tickets may cost a request each, so they are read only if the scope could be full.
-        if retention.holds(len(objects) + 1, sum(info.size for info in objects) + newcomer.bytes):
-            return ()
-        tickets = filter(None, read_tickets(self._bucket, objects))
-        return tuple(retention.evictions(tickets, newcomer, self._shelf.clock.now()))
-
-    def _evict(self, evictions: Sequence[Eviction]) -> Iterable[Eviction]:
-        for eviction in evictions:
-            try:
-                self.delete(eviction.ref)
-            except StorageError as error:
-                # The new artifact is stored by now, and raising would lose its ticket.
-                _logger.warning("A scope stays over its limit until the next put. %s", error)
-                return
-            yield eviction
+def copy_artifact(ref: str, source: ArtifactBox, target: ArtifactBox) -> bool:
+    """Copy an artifact to another scope, with its ref and ticket. False if the source no longer has it."""
+    return source.__wrapped__.copy_to(target.__wrapped__, ref)
 
 
 def _is_count(value: object) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from prefect_agentcore.artifacts._box import ArtifactBox
 from prefect_agentcore.artifacts._clock import Clock
 from prefect_agentcore.artifacts._retention import Retention
+from prefect_agentcore.artifacts._scope_storage import ScopeStorage
 from prefect_agentcore.artifacts._scopes import scope_prefix
 from prefect_agentcore.artifacts._tickets import Ticket
 from prefect_agentcore.storage import Bucket
@@ -34,4 +35,5 @@ class Shelf:
         For an async put, `on_put` runs in another thread, with the caller's context variables.
         """
         prefix = scope_prefix(tenant, principal, conversation, self.bucket.limits)
-        return ArtifactBox(self, prefix, run_id=run_id, on_put=on_put)
+        storage = ScopeStorage(self.bucket, prefix, self.retention, self.digest, self.clock)
+        return ArtifactBox(storage, run_id=run_id, on_put=on_put)
