@@ -55,8 +55,13 @@ class LogIndex:
     def starting_from(self, state: dict[str, Any]) -> LogIndex:
         """The same rows, folded over `state` instead of over nothing."""
         index = copy.copy(self)
-        index._start, index._histories = state, {}
+        index.restart(state)
         return index
+
+    def restart(self, state: dict[str, Any]) -> None:
+        """Fold over `state` from now on. The histories are replaced, not cleared, as a copy shares them."""
+        self._start = state
+        self._histories = {}
 
     @property
     def last(self) -> int:

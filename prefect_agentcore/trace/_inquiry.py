@@ -41,9 +41,9 @@ class Inquiry:
     """Puts people's questions to one log."""
 
     def __init__(self, log: CommitLog) -> None:
-        self._log = log
-        self._index = log._index_over_initial_state
-        self._reads = log._reads
+        self._log = log.__wrapped__
+        self._index = self._log.index_over_initial_state
+        self._reads = self._log.reads
 
     @property
     def skipped(self) -> list[SkippedEntry]:
@@ -61,7 +61,7 @@ class Inquiry:
             return number
         if number is not None:
             raise InvalidInputError(
-                f"There is no commit {name}: the log has {len(self._log):,}, counted from 0."
+                f"There is no commit {name}: the log has {len(self._log.entries):,}, counted from 0."
             )
         known = dict.fromkeys(label for names in stages.values() for label in names[:2] if label)
         raise InvalidInputError(
@@ -98,7 +98,7 @@ class Inquiry:
     def explain(self, path: str, budget: Budget) -> Explanation:
         value = detach(self._value(path))
         birth = self._birth_around(path)
-        writers = list(self._index.live_writers(path, len(self._log)))
+        writers = list(self._index.live_writers(path, len(self._log.entries)))
         history = self._index.history(path, self._index.last)
         # A list that is replaced bears every element anew, even one that equals the element before it.
         if (
@@ -121,7 +121,7 @@ class Inquiry:
         return walk.from_key(path, None if at is None else at + 1, seen_by=at)
 
     def _value(self, path: str, at: int | None = None) -> Any:
-        through = self._log._through(at)
+        through = self._log.through(at)
         return self._index.history(path, through).value_at(path, through)
 
     def _writers(self, path: str) -> list[int]:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Final
 
 from prefect_agentcore._common import InvalidInputError, InvalidLogError, read_text
 from prefect_agentcore.trace._backward import BackwardSlice, BackwardWalk
 from prefect_agentcore.trace._bundles import defect_of
+from prefect_agentcore.trace._contents import LogContents, whole_number
 from prefect_agentcore.trace._forward import ForwardSlice, ForwardWalk
-from prefect_agentcore.trace._index import LogIndex
 from prefect_agentcore.trace._json_text import parse_documents
 from prefect_agentcore.trace._paths import Key, path_of
 from prefect_agentcore.trace._provenance import Birth, ListOrigins, Provenance
-from prefect_agentcore.trace._reads import ExecutionTree, Reads, ReadsSource
+from prefect_agentcore.trace._reads import ExecutionTree, ReadsSource
 from prefect_agentcore.trace._slices import DEFAULT_MAX_DEPTH, DEFAULT_MAX_NODES, Budget, EdgeBasis
 from prefect_agentcore.trace._snapshots import build_snapshot, check_contents, split_document
 from prefect_agentcore.trace._state import FoldedState, fold_state
@@ -55,9 +54,8 @@ class CommitLog:
             raise InvalidLogError(f"The initial state must be a mapping, not {type(initial_state).__name__}.")
         if not (isinstance(reads, Mapping | ExecutionTree | None) or callable(reads)):
             raise InvalidLogError(f"Reads must be a mapping or a function, not {type(reads).__name__}.")
-        self._entries = list(bundles)
-        self._initial_state = None if initial_state is None else dict(initial_state)
-        self._reads_source = reads
+        start = None if initial_state is None else dict(initial_state)
+        self.__wrapped__ = LogContents(list(bundles), start, reads)
 
     @classmethod
     def load(cls, path: str | Path, *, subflow: str | None = None) -> CommitLog:
@@ -76,7 +74,8 @@ class CommitLog:
 
     def to_snapshot(self) -> dict[str, Any]:
         """The log, its reads and its final state, in the shape of a footprintjs snapshot."""
-        return build_snapshot(self._index, self._reads, self._initial_state, self.state_at().state)
+        log = self.__wrapped__
+        return build_snapshot(log.index, log.reads, log.initial_state, self.state_at().state)
 
     def save(self, path: str | Path) -> None:
         """Write the snapshot to a file that `load` reads."""
@@ -87,27 +86,30 @@ class CommitLog:
             raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.__wrapped__.entries)
 
     def __repr__(self) -> str:
         return f"<CommitLog of {len(self):,} commits>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        log = self.__wrapped__
         # Without the index, which is cheaper to rebuild than to send.
-        return type(self), (self._entries, self._initial_state, self._reads_source)
+        return type(self), (log.entries, log.initial_state, log.reads_source)
 
     def state_at(self, index: int | None = None) -> FoldedState:
         """The state after commit `index`, by default the last. At -1 it is the initial state."""
-        basis: Final = "log-only" if self._initial_state is None else "initial+log"
-        return fold_state(self._index_over_initial_state, self._through(index), basis)
+        log = self.__wrapped__
+        basis: Final = "log-only" if log.initial_state is None else "initial+log"
+        return fold_state(log.index_over_initial_state, log.through(index), basis)
 
     def seen_from(self, index: int) -> CommitLog:
         """The log as commit `index` knew it: that commit and its ancestors, at their own positions.
 
         Commits of parallel steps are emptied. `log.seen_from(i).state_at()` is the state that a step left.
         """
-        last, visibility = self._through(index), self._index.visibility
-        entries = self._entries[: last + 1]
+        log = self.__wrapped__
+        last, visibility = log.through(index), log.index.visibility
+        entries = log.entries[: last + 1]
         if visibility is not None:
             for commit, entry in enumerate(entries[:last]):
                 if not visibility.sees(last, commit) and not defect_of(entry):
@@ -118,20 +120,23 @@ class CommitLog:
                         "updates": {},
                         "redactedPaths": [],
                     }
-        return CommitLog(entries, self._initial_state, self._reads_source)
+        return CommitLog(entries, log.initial_state, log.reads_source)
 
     def value_at(self, key: Key, at: int | None = None) -> Any:
         """The value that the commits up to `at` give a key, or `ABSENT`."""
-        path, through = path_of(key), self._through(at)
-        return detach(self._index.history(path, through).value_at(path, through))
+        log = self.__wrapped__
+        path, through = path_of(key), log.through(at)
+        return detach(log.index.history(path, through).value_at(path, through))
 
     def provenance(self, key: Key, at: int | None = None) -> Provenance:
         """Which commit each element of a list came from, as of commit `at`."""
-        return ListOrigins(self._index, path_of(key), self._through(at)).provenance()
+        log = self.__wrapped__
+        return ListOrigins(log.index, path_of(key), log.through(at)).provenance()
 
     def element_provenance(self, key: Key, index: int, at: int | None = None) -> Birth | None:
         """The birth of one element. `None` when there is no such element; `provenance` says why."""
-        return ListOrigins(self._index, path_of(key), self._through(at)).birth(_whole_number(index))
+        log = self.__wrapped__
+        return ListOrigins(log.index, path_of(key), log.through(at)).birth(whole_number(index))
 
     def slice_forward(
         self,
@@ -148,8 +153,9 @@ class CommitLog:
             max_depth: How many links to follow from the value.
             max_nodes: How many values to list.
         """
-        walk = ForwardWalk(self._index, self._reads, Budget(max_depth, max_nodes))
-        return walk.from_key(path_of(key), None if before is None else _whole_number(before))
+        log = self.__wrapped__
+        walk = ForwardWalk(log.index, log.reads, Budget(max_depth, max_nodes))
+        return walk.from_key(path_of(key), None if before is None else whole_number(before))
 
     def slice_backward(
         self,
@@ -169,9 +175,10 @@ class CommitLog:
             edge_attribution: `per-write` follows only what was read before each write, where the log
                 records that. `stage` follows all that an execution read.
         """
-        walk = BackwardWalk(self._index, self._reads, Budget(max_depth, max_nodes), edge_attribution)
-        path, bound = path_of(key), len(self) if before is None else _whole_number(before)
-        return walk.from_writers(path, self._index.live_writers(path, bound), before)
+        log = self.__wrapped__
+        walk = BackwardWalk(log.index, log.reads, Budget(max_depth, max_nodes), edge_attribution)
+        path, bound = path_of(key), len(self) if before is None else whole_number(before)
+        return walk.from_writers(path, log.index.live_writers(path, bound), before)
 
     def causal_chain(
         self,
@@ -181,24 +188,9 @@ class CommitLog:
         edge_attribution: EdgeBasis = "stage",
     ) -> BackwardSlice:
         """A backward slice from an execution instead of a key. One that is not in the log is `missing`."""
-        walk = BackwardWalk(self._index, self._reads, Budget(max_depth, max_nodes), edge_attribution)
-        return walk.from_execution(self._index.first_commits.get(runtime_stage_id))
-
-    def _through(self, index: int | None) -> int:
-        last = len(self) - 1
-        return last if index is None else max(-1, min(_whole_number(index), last))
-
-    @cached_property
-    def _index(self) -> LogIndex:
-        return LogIndex(self._entries)
-
-    @cached_property
-    def _index_over_initial_state(self) -> LogIndex:
-        return self._index.starting_from(self._initial_state) if self._initial_state else self._index
-
-    @cached_property
-    def _reads(self) -> Reads:
-        return Reads(self._reads_source, self._index)
+        log = self.__wrapped__
+        walk = BackwardWalk(log.index, log.reads, Budget(max_depth, max_nodes), edge_attribution)
+        return walk.from_execution(log.index.first_commits.get(runtime_stage_id))
 
 
 def parse_log(text: str, source: str, *, subflow: str | None = None) -> CommitLog:
@@ -215,7 +207,8 @@ def checked_log(document: Any, source: str, *, subflow: str | None = None) -> Co
         parts = split_document(document, subflow)
         check_contents(parts)
         log = CommitLog(*parts)
-        _ = log._index.visibility  # Indexing finds malformed rows and parents, while the file can be named.
+        # Indexing finds malformed rows and parents, while the file can still be named.
+        _ = log.__wrapped__.index.visibility
     except InvalidLogError as error:
         raise InvalidLogError(f"{source}: {error}") from None
     return log
@@ -225,9 +218,3 @@ def names_a_file(name: str) -> bool:
     """Whether a name that could also be a run's is meant as a log file's."""
     is_there = os.path.exists(name) and not os.path.isdir(name)
     return is_there or name.endswith((".json", ".jsonl", ".ndjson")) or name.startswith(("/", "./", "../"))
-
-
-def _whole_number(position: Any) -> int:
-    if isinstance(position, bool) or not isinstance(position, int):
-        raise InvalidInputError(f"A position must be a whole number, not {position!r:.80}.")
-    return position

@@ -21,12 +21,10 @@ class CommitRange(Generic[Label]):
     end_idx: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class RangeToken:
     """Closes the range that `CommitRangeIndex.open` gave it for."""
 
-    _owner: object
-    _position: int
+    __slots__ = ()
 
 
 class CommitRangeIndex(Generic[Label]):
@@ -44,7 +42,7 @@ class CommitRangeIndex(Generic[Label]):
     def clear(self) -> None:
         """Forget every range. All tokens given so far become void."""
         self._ranges: list[CommitRange[Label]] = []
-        self._owner = object()
+        self._open: dict[RangeToken, int] = {}
         self._sorted: _SortedRanges[Label] | None = None
         self._changed: set[int] = set()
 
@@ -53,16 +51,18 @@ class CommitRangeIndex(Generic[Label]):
         position = len(self._ranges)
         self._ranges.append(CommitRange(label, start))
         self._changed.add(position)
-        return RangeToken(self._owner, position)
+        token = RangeToken()
+        self._open[token] = position
+        return token
 
     def close(self, token: RangeToken, end: int) -> None:
         """End a range at commit `end`. A token that is used, void or from another index does nothing."""
-        if not isinstance(token, RangeToken) or token._owner is not self._owner:
+        if not isinstance(token, RangeToken) or token not in self._open:
             return
-        opened = self._ranges[token._position]
-        if opened.end_idx is None:
-            self._ranges[token._position] = CommitRange(opened.label, opened.start_idx, end)
-            self._changed.add(token._position)
+        position = self._open.pop(token)
+        opened = self._ranges[position]
+        self._ranges[position] = CommitRange(opened.label, opened.start_idx, end)
+        self._changed.add(position)
 
     def enclosing(self, commit: int) -> list[CommitRange[Label]]:
         """The ranges that hold a commit."""
