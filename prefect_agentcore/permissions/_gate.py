@@ -12,7 +12,7 @@ from typing import Any
 from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call
 from prefect_agentcore.permissions._classifier import Hearing, Judge, JudgeFailed, in_thread
-from prefect_agentcore.permissions._memory import GateMemory, count, escalation, use_approval
+from prefect_agentcore.permissions._memory import GateMemory, count
 from prefect_agentcore.permissions._paths import home_expanded
 from prefect_agentcore.permissions._prompt import render_action, render_gate_window
 from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
@@ -55,7 +55,8 @@ class Gate:
         ruling = _rulebook(policy, call.tool, cwd).rule_on(effects)
         if ruling.verdict and ruling.verdict.decision == "deny":
             return ruling.verdict
-        if self.memory and use_approval(self.memory, call):
+        state = self.memory.__wrapped__ if self.memory else None
+        if state and state.use_approval(call):
             return Verdict("allow", "approval", "A person approved this exact call.")
         if ruling.verdict:
             return ruling.verdict
@@ -64,7 +65,7 @@ class Gate:
         ) > policy.max_call_chars:
             reason = f"The call has {size:,} characters; at most {policy.max_call_chars:,} can be judged."
             return Verdict("deny", "too_large", f"{reason} Split it into smaller calls.")
-        if self.memory and (question := escalation(self.memory)):
+        if state and (question := state.escalation()):
             return question
         try:
             judge = self.judge or (self.judge_named(policy.model) if policy.model else None)

@@ -18,91 +18,99 @@ _VERSION = 1
 _lock = threading.Lock()
 
 
-class _State(BaseModel):
+class GateState(BaseModel):
+    """A run's blocks and approvals, as they are stored. The public `GateMemory` holds one as `__wrapped__`."""
+
     version: int = _VERSION
     blocks_in_a_row: NonNegativeInt = 0
     blocks: NonNegativeInt = 0
     last_block: str = ""
     approved: list[str] = []
 
+    def approve(self, call: ToolCall) -> None:
+        with _lock:
+            self.approved.append(call.fingerprint)
+        self.end_escalation()
+
+    def use_approval(self, call: ToolCall) -> bool:
+        """Spend a person's approval of this call, if there is one."""
+        with _lock:
+            if not self.approved or call.fingerprint not in self.approved:
+                return False
+            self.approved.remove(call.fingerprint)
+            return True
+
+    def count(self, verdict: Verdict) -> None:
+        with _lock:
+            if verdict.decision == "allow":
+                self.blocks_in_a_row = 0
+            elif verdict.decision == "deny":
+                self.blocks_in_a_row += 1
+                self.blocks += 1
+                self.last_block = mask_secrets(verdict.reason)
+
+    def escalation(self) -> Verdict | None:
+        """The question for a person, once the run has been blocked too often."""
+        if self.blocks_in_a_row >= MAX_BLOCKS_IN_A_ROW:
+            tally = f"{self.blocks_in_a_row} calls in a row"
+        elif self.blocks >= MAX_BLOCKS:
+            tally = f"{self.blocks} calls in this run"
+        else:
+            return None
+        reason = f"{tally} were blocked, so a person must decide. The last block: {self.last_block}"
+        return Verdict("ask", "escalation", reason)
+
+    def end_escalation(self) -> None:
+        with _lock:
+            self.blocks_in_a_row = 0
+            if self.blocks >= MAX_BLOCKS:
+                self.blocks = 0
+
 
 class GateMemory:
     """One run's count of blocks, and the calls that a person has approved. Pass it to every `check`."""
 
     def __init__(self) -> None:
-        self._state = _State()
+        self.__wrapped__ = GateState()
 
     @property
     def blocks_in_a_row(self) -> int:
         """Denials since a call was last allowed or approved."""
-        return self._state.blocks_in_a_row
+        return self.__wrapped__.blocks_in_a_row
 
     @property
     def blocks(self) -> int:
         """Denials in the run. An approval at the limit starts the count again."""
-        return self._state.blocks
+        return self.__wrapped__.blocks
 
     def approve(self, call: ToolCall) -> None:
         """Record that a person approved exactly this call, to run once. Deny patterns still apply."""
-        with _lock:
-            self._state.approved.append(call.fingerprint)
-        end_escalation(self)
+        self.__wrapped__.approve(call)
 
     def to_json(self) -> dict[str, Any]:
         """A JSON value to store, for a run that continues in another process. It holds no arguments."""
         with _lock:
-            return self._state.model_dump()
+            return self.__wrapped__.model_dump()
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Restore what `to_json` gave."""
-        memory = cls()
         try:
-            memory._state = _State.model_validate(stored)
+            state = GateState.model_validate(stored)
         except ValidationError:
             raise RecordError("The stored gate memory is corrupt.") from None
-        if memory._state.version != _VERSION:
+        if state.version != _VERSION:
             raise RecordError("The stored gate memory has another format. Upgrade prefect-agentcore.")
+        memory = cls()
+        memory.__wrapped__ = state
         return memory
 
 
-def use_approval(memory: GateMemory, call: ToolCall) -> bool:
-    """Spend a person's approval of this call, if there is one."""
-    with _lock:
-        approved = memory._state.approved
-        if not approved or call.fingerprint not in approved:
-            return False
-        approved.remove(call.fingerprint)
-        return True
+def count(memory: GateMemory, verdict: Verdict) -> None:
+    """Count a verdict towards the run's limits on blocks."""
+    memory.__wrapped__.count(verdict)
 
 
 def end_escalation(memory: GateMemory) -> None:
-    """A person has approved a call."""
-    with _lock:
-        memory._state.blocks_in_a_row = 0
-        if memory._state.blocks >= MAX_BLOCKS:
-            memory._state.blocks = 0
-
-
-def count(memory: GateMemory, verdict: Verdict) -> None:
-    with _lock:
-        state = memory._state
-        if verdict.decision == "allow":
-            state.blocks_in_a_row = 0
-        elif verdict.decision == "deny":
-            state.blocks_in_a_row += 1
-            state.blocks += 1
-            state.last_block = mask_secrets(verdict.reason)
-
-
-def escalation(memory: GateMemory) -> Verdict | None:
-    """The question for a person, once the run has been blocked too often."""
-    state = memory._state
-    if state.blocks_in_a_row >= MAX_BLOCKS_IN_A_ROW:
-        tally = f"{state.blocks_in_a_row} calls in a row"
-    elif state.blocks >= MAX_BLOCKS:
-        tally = f"{state.blocks} calls in this run"
-    else:
-        return None
-    reason = f"{tally} were blocked, so a person must decide. The last block: {state.last_block}"
-    return Verdict("ask", "escalation", reason)
+    """Let the gate decide by itself again, since a person has approved a call."""
+    memory.__wrapped__.end_escalation()
