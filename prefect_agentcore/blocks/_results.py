@@ -98,18 +98,25 @@ class ResultsLedger(DefaultsWhenCleared, Block):
     def _unsaved_store(self, name: str | None) -> tuple[ArtifactStore, str] | None:
         """A copy of the store and a name for it. The V1 form drops a store that is not a block of its own."""
         name = name or self._block_document_name
-        if name and self.store and not self.store._block_document_id:
-            return self.store.model_copy(), f"results-ledger-{name}"
-        return None
+        if not name or not self.store:
+            return None
+        if self.store._block_document_id:  # noqa: SLF001  (Prefect's own record that a block is saved.)
+            return None
+        return self.store.model_copy(), f"results-ledger-{name}"
 
     def _settings(self) -> Settings:
-        return Settings(
-            window=self.window,
-            max_chars=self.max_chars,
-            max_entry_chars=self.max_entry_chars,
-            max_compact_chars=self.max_compact_chars,
-            refresh=self.refresh,
-        )
+        return settings_of(self)
+
+
+def settings_of(ledger: ResultsLedger) -> Settings:
+    """How much a ledger block lets each step be told."""
+    return Settings(
+        window=ledger.window,
+        max_chars=ledger.max_chars,
+        max_entry_chars=ledger.max_entry_chars,
+        max_compact_chars=ledger.max_compact_chars,
+        refresh=ledger.refresh,
+    )
 
 
 def _remote_store_type(fields: dict[str, Any]) -> type[S3ArtifactStore | GCSArtifactStore]:

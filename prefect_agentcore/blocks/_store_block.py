@@ -62,7 +62,7 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
         self, *, tenant: str | None = None, principal: str | None = None, conversation: str | None = None
     ) -> ArtifactBox:
         """The box for one scope. No other scope can read, list or delete what it holds."""
-        return self._open_shelf().scope(tenant=tenant, principal=principal, conversation=conversation)
+        return shelf_of(self).scope(tenant=tenant, principal=principal, conversation=conversation)
 
     def read_path(self, path: str, _sync: bool | None = None) -> Any:
         """Read a result that Prefect stored. In async code it gives an awaitable, as Prefect's blocks do."""
@@ -85,8 +85,7 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
         """The bucket that this block's fields describe. It is called often, so cache any client."""
 
     def _open_shelf(self) -> Shelf:
-        retention = Retention(self.ttl_seconds, self.max_bytes_per_scope, self.max_count_per_scope)
-        return Shelf(self._open_bucket(), retention, digest=self.digest)
+        return shelf_of(self)
 
     def _read_result(self, path: str) -> bytes:
         content = self._open_bucket().read(_RESULTS + path)
@@ -96,6 +95,17 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
 
     def _write_result(self, path: str, content: bytes) -> None:
         self._open_bucket().write(_RESULTS + path, content)
+
+
+def bucket_of(store: StoreBlock) -> Bucket:
+    """The bucket behind a store block, as for checking a service that claims to speak S3 or GCS."""
+    return store._open_bucket()  # noqa: SLF001  (The promised seam that subclasses implement.)
+
+
+def shelf_of(store: StoreBlock) -> Shelf:
+    """A store block's bucket, with its settings for artifacts."""
+    retention = Retention(store.ttl_seconds, store.max_bytes_per_scope, store.max_count_per_scope)
+    return Shelf(bucket_of(store), retention, digest=store.digest)
 
 
 def _blocks(sync: bool | None) -> bool:

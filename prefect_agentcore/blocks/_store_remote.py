@@ -73,9 +73,10 @@ class RemoteStoreBlock(StoreBlock, ABC):
     @classmethod
     def _name_credentials(cls, value: Any) -> Any:
         if isinstance(value, Block):
-            if not value._block_document_name:
+            saved_as = value._block_document_name  # noqa: SLF001  (Prefect's own record of the name.)
+            if not saved_as:
                 raise ValueError("Save the credentials block first: the store refers to it by name.")
-            value = f"{value.get_block_type_slug()}/{value._block_document_name}"
+            value = f"{value.get_block_type_slug()}/{saved_as}"
         if isinstance(value, str) and value:
             kind, _, name = value.partition("/")
             if kind not in cls._credentials_types or not name:

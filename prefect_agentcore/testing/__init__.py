@@ -1,6 +1,7 @@
 """The conformance suite, for checking that another back end keeps the laws. It needs pytest."""
 
 from prefect_agentcore._common import MissingExtraError
+from prefect_agentcore.blocks import bucket_of
 
 try:
     import pytest
@@ -11,6 +12,6 @@ except ImportError as error:
 pytest.register_assert_rewrite(f"{__name__}._artifacts", f"{__name__}._buckets")
 
 from prefect_agentcore.testing._artifacts import ArtifactConformance  # noqa: E402
-from prefect_agentcore.testing._buckets import BucketConformance, bucket_of  # noqa: E402
+from prefect_agentcore.testing._buckets import BucketConformance  # noqa: E402
 
 __all__ = ["ArtifactConformance", "BucketConformance", "bucket_of"]

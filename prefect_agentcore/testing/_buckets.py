@@ -3,19 +3,10 @@
 import pickle
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 import pytest
 
 from prefect_agentcore.storage import Bucket
-
-if TYPE_CHECKING:
-    from prefect_agentcore.blocks import StoreBlock
-
-
-def bucket_of(store: "StoreBlock") -> Bucket:
-    """The bucket behind a store block, to check a service that claims to speak S3 or GCS."""
-    return store._open_bucket()
 
 
 class BucketConformance:
