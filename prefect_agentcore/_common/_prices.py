@@ -9,7 +9,11 @@ def price(model: str, input_tokens: int, output_tokens: int) -> float | None:
         return None
     usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
     provider, _, name = model.partition(":")
-    for reference, provider_id in [(name, provider), (model, None)] if name else [(model, None)]:
+    # A model's own name may hold a colon, so the whole is tried as well.
+    readings: list[tuple[str, str | None]] = [(model, None)]
+    if name:
+        readings.insert(0, (name, provider))
+    for reference, provider_id in readings:
         try:
             return float(calc_price(usage, reference, provider_id=provider_id).total_price)
         except LookupError:

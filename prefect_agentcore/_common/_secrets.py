@@ -33,9 +33,13 @@ class Secrets:
     def mask_json(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.mask(value)
-        if self.values and isinstance(value, Mapping):
+        if not self.values:
+            return value
+        if isinstance(value, Mapping):
             return {self.mask_json(name): self.mask_json(item) for name, item in value.items()}
-        return [*map(self.mask_json, value)] if self.values and isinstance(value, list | tuple) else value
+        if isinstance(value, list | tuple):
+            return [self.mask_json(item) for item in value]
+        return value
 
     def occur_in(self, value: object) -> bool:
         """Whether a JSON value holds any of them."""

@@ -88,7 +88,7 @@ def _without_unset(**fields: object) -> dict[str, object]:
 
 
 def _ticket(meta: dict[str, Any]) -> Ticket:
-    expires_at, origin = meta.get("expiresAt"), meta.get("origin")
+    expires_at = meta.get("expiresAt")
     return Ticket(
         ref=_text(meta["ref"]),
         kind=_text(meta["kind"]),
@@ -98,11 +98,15 @@ def _ticket(meta: dict[str, Any]) -> Ticket:
         label=_optional_text(meta.get("label")),
         digest=_optional_text(meta.get("digest")),
         expires_at=None if expires_at is None else math.ceil(_number(expires_at)),
-        origin=Origin(_optional_text(origin.get("runId")), _optional_text(origin.get("toolCallId")))
-        if origin
-        else None,
+        origin=_origin(meta.get("origin")),
         parent_refs=tuple(map(_text, meta.get("parentRefs") or ())),
     )
+
+
+def _origin(fields: Any) -> Origin | None:
+    if not fields:
+        return None
+    return Origin(_optional_text(fields.get("runId")), _optional_text(fields.get("toolCallId")))
 
 
 def _number(value: object) -> float:

@@ -66,11 +66,11 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
 
     def read_path(self, path: str, _sync: bool | None = None) -> Any:
         """Read a result that Prefect stored. In async code it gives an awaitable, as Prefect's blocks do."""
-        return self._read_result(path) if _blocks(_sync) else self.aread_path(path)
+        return self._read_result(path) if _should_block(_sync) else self.aread_path(path)
 
     def write_path(self, path: str, content: bytes, _sync: bool | None = None) -> Any:
         """Store a result for Prefect. In async code it gives an awaitable, as Prefect's blocks do."""
-        return self._write_result(path, content) if _blocks(_sync) else self.awrite_path(path, content)
+        return self._write_result(path, content) if _should_block(_sync) else self.awrite_path(path, content)
 
     async def aread_path(self, path: str) -> bytes:
         """Read a result that Prefect stored."""
@@ -108,7 +108,7 @@ def shelf_of(store: StoreBlock) -> Shelf:
     return Shelf(bucket_of(store), retention, digest=store.digest)
 
 
-def _blocks(sync: bool | None) -> bool:
+def _should_block(sync: bool | None) -> bool:
     """Whether a call should block. Prefect says so with `_sync`; other callers by running no event loop."""
     if sync is not None:
         return sync

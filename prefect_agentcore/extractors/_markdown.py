@@ -33,13 +33,13 @@ def _read(workdir: Path, path: str) -> Iterator[Fact]:
     anchors: Counter[str] = Counter()
     for level, title in _headings(decode_text(read_source(workdir, path), path)):
         anchor = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
-        yield Fact(
-            kind="section",
-            name=f"{title} ({titles[title] + 1})" if titles[title] else title,
-            path=path,
-            ref=f"#{anchor}-{anchors[anchor]}" if anchors[anchor] else f"#{anchor}",
-            attrs={"level": level},
-        )
+        # A repeated heading is numbered from 2 in its name, and from 1 in its anchor.
+        name, ref = title, f"#{anchor}"
+        if titles[title]:
+            name += f" ({titles[title] + 1})"
+        if anchors[anchor]:
+            ref += f"-{anchors[anchor]}"
+        yield Fact(kind="section", name=name, path=path, ref=ref, attrs={"level": level})
         titles[title] += 1
         anchors[anchor] += 1
 

@@ -60,17 +60,18 @@ class Gate:
             return Verdict("allow", "approval", "A person approved this exact call.")
         if ruling.verdict:
             return ruling.verdict
-        if (
-            size := len(call.tool) + len(json.dumps(call.arguments, ensure_ascii=False))
-        ) > policy.max_call_chars:
+        size = len(call.tool) + len(json.dumps(call.arguments, ensure_ascii=False))
+        if size > policy.max_call_chars:
             reason = f"The call has {size:,} characters; at most {policy.max_call_chars:,} can be judged."
             return Verdict("deny", "too_large", f"{reason} Split it into smaller calls.")
         if state and (question := state.escalation()):
             return question
-        try:
-            judge = self.judge or (self.judge_named(policy.model) if policy.model else None)
-        except JudgeFailed as failed:
-            return failed.verdict()
+        judge = self.judge
+        if judge is None and policy.model:
+            try:
+                judge = self.judge_named(policy.model)
+            except JudgeFailed as failed:
+                return failed.verdict()
         if judge is None:
             why = f" ({one_line(ruling.doubt)[:600]})" if ruling.doubt else ""
             return Verdict("ask", "no_model", f"No pattern settles this call{why}, and no model is set.")

@@ -130,12 +130,14 @@ def known_tools(policy: PolicySettings) -> dict[str, ToolSpec]:
 
 def describe_faults(error: ValidationError) -> str:
     """Pydantic's findings, each with its place."""
-    faults = [
-        str(cause)
-        if isinstance(cause := fault.get("ctx", {}).get("error"), ValueError)
-        else f"{'.'.join(map(str, fault['loc'])) or 'It'}: {fault['msg']}."
-        for fault in error.errors(include_input=False)[:_MAX_FAULTS_SHOWN]
-    ]
+    faults = []
+    for fault in error.errors(include_input=False)[:_MAX_FAULTS_SHOWN]:
+        cause = fault.get("ctx", {}).get("error")
+        if isinstance(cause, ValueError):
+            faults.append(str(cause))
+        else:
+            place = ".".join(map(str, fault["loc"])) or "It"
+            faults.append(f"{place}: {fault['msg']}.")
     return " ".join(faults)
 
 

@@ -87,7 +87,12 @@ def _ansi_character(match: re.Match[str], result: Expansion) -> str:
     byte, wide, octal, letter = match.groups()
     if letter in _ANSI_LETTERS:
         return _ANSI_LETTERS[letter]
-    code = 0 if letter else int(octal, 8) if octal else int(byte or wide, 16)
+    if letter:
+        code = 0  # An unknown letter, which the check below doubts.
+    elif octal:
+        code = int(octal, 8)
+    else:
+        code = int(byte or wide, 16)
     if not 0 < code < 128:
         result.doubt = "an argument holds an unusual escape"
         return ""

@@ -61,7 +61,9 @@ def cut(history: History, reach: Reach, names: Collection[str], max_chars: int) 
     prompt = _GAP.join([PREAMBLE, *(section.text for section in sections)])
     if omitted:
         prompt += _notice(omitted, max_chars - len(prompt))
-    return Cut(prompt if (sections or omitted) and len(prompt) <= max_chars else "", sections, omitted)
+    if not (sections or omitted) or len(prompt) > max_chars:
+        prompt = ""
+    return Cut(prompt, sections, omitted)
 
 
 def _shrink(entries: Sequence[Entry], texts: list[str], named: list[int], max_chars: int) -> list[int]:
@@ -77,7 +79,8 @@ def _shrink(entries: Sequence[Entry], texts: list[str], named: list[int], max_ch
         for index in group:
             if excess <= 0:
                 return dropped
-            if texts[index] and texts[index] is not (compact := entries[index].compact):
+            if texts[index]:
+                compact = entries[index].compact
                 excess -= len(texts[index]) - len(compact)
                 texts[index] = compact
         for index in group:

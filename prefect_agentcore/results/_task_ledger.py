@@ -67,10 +67,11 @@ class TaskLedger:
                 for name in after:
                     if name not in self._by_step:
                         warn(f"after= names {name!r}, but no hooked task of that name has finished yet.")
+            sees_everything = self._tips.keys() <= set(parents)
             return TaskAncestry(
                 parents,
                 1 + max((self._postings[id_].wave for id_ in parents), default=0),
-                self._everything if self._tips.keys() <= set(parents) else self._history_of(parents),
+                self._everything if sees_everything else self._history_of(parents),
                 Reach.after(self._reaches[id_] for id_ in parents),
             )
 
@@ -92,7 +93,11 @@ class TaskLedger:
 
     def _catch_up(self, warn: Warn) -> int:
         first = self._next_number
-        while (body := self.ledger.bucket.read(key := self._next_key())) is not None:
+        while True:
+            key = self._next_key()
+            body = self.ledger.bucket.read(key)
+            if body is None:
+                break
             self._next_number += 1
             try:
                 self._add(decode(Posting, body, key))

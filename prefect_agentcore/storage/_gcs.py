@@ -149,7 +149,11 @@ class GCSService:
     @property
     def _endpoint(self) -> str:
         host = self.endpoint_url or os.getenv("STORAGE_EMULATOR_HOST") or "default"
-        return _GOOGLE if host == "default" else (host if "://" in host else f"http://{host}").rstrip("/")
+        if host == "default":
+            return _GOOGLE
+        if "://" not in host:
+            host = f"http://{host}"
+        return host.rstrip("/")
 
     @property
     def _emulated(self) -> bool:

@@ -72,14 +72,12 @@ class S3Service:
     def describe(self, error: Exception) -> ErrorSummary:
         name = type(error).__name__
         if isinstance(error, exceptions.ClientError):
-            code = _code(error)
+            code, status = _code(error), _status(error)
             if code == "XMinioInvalidObjectName":
-                return ErrorSummary(
-                    code, _status(error), "If a scope is long, set shorten_long_scopes on the block."
-                )
-            return ErrorSummary(
-                code if code in _KNOWN_CODES else name, _status(error), passing=code in _PASSING_CODES
-            )
+                return ErrorSummary(code, status, "If a scope is long, set shorten_long_scopes on the block.")
+            if code in _KNOWN_CODES:
+                name = code
+            return ErrorSummary(name, status, passing=code in _PASSING_CODES)
         if isinstance(error, exceptions.NoCredentialsError | exceptions.ProfileNotFound):
             return ErrorSummary(name, advice="Set AWS credentials on the block or the machine.")
         return connection_failure(error) if isinstance(error, _CONNECTION_ERRORS) else ErrorSummary(name)
@@ -140,7 +138,11 @@ class S3Service:
     def list_page(
         self, prefix: str, token: str | None, *, recursive: bool
     ) -> tuple[list[ObjectInfo], str | None]:
-        options = ({"ContinuationToken": token} if token else {}) | ({} if recursive else {"Delimiter": "/"})
+        options = {}
+        if token:
+            options["ContinuationToken"] = token
+        if not recursive:
+            options["Delimiter"] = "/"
         reply = self.call("list_objects_v2", Prefix=prefix, **options)
         objects = [_info(row["Key"], row["Size"], row) for row in reply.get("Contents", ())]
         # Indexed, so that a reply that is not a listing fails instead of looking empty.

@@ -11,7 +11,7 @@ from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.trace._bundles import detach_bundle, read_keys_of, stage_of, strings_in
 from prefect_agentcore.trace._index import LogIndex
 from prefect_agentcore.trace._reads import Reads
-from prefect_agentcore.trace._slices import Budget, EdgeBasis, Slice, Truncation
+from prefect_agentcore.trace._slices import Budget, EdgeBasis, MissingSlice, Slice, Truncation
 
 
 @dataclass(eq=False)
@@ -140,10 +140,15 @@ class BackwardWalk:
 
     def _result(self, path: str, before: int | None, roots: dict[Cause, int]) -> BackwardSlice:
         writer = None
+        missing: MissingSlice | None = None
         if roots:
             root, commit = next(iter(roots.items()))
             root.truncated = self._budget.truncation
             writer = detach_bundle(self._index.bundles[commit])
+        elif self._index.bundles:
+            missing = "never-written"
+        else:
+            missing = "empty-log"
         return BackwardSlice(
             nodes=tuple(sorted((visit.cause for visit in self._visits.values()), key=lambda c: c.commit_idx)),
             roots=tuple(roots),
@@ -153,5 +158,5 @@ class BackwardWalk:
             reads_coverage=self._reads.coverage,
             writer=writer,
             truncated=self._budget.truncation,
-            missing=None if roots else "never-written" if self._index.bundles else "empty-log",
+            missing=missing,
         )

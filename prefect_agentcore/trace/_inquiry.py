@@ -134,9 +134,8 @@ class Inquiry:
         segments = path.split(SEPARATOR)
         for depth in reversed(range(1, len(segments))):
             around = SEPARATOR.join(segments[:depth])
-            if (position := list_index(segments[depth])) is not None and isinstance(
-                self._value(around), list
-            ):
+            position = list_index(segments[depth])
+            if position is not None and isinstance(self._value(around), list):
                 return ListOrigins(self._index, around, self._index.last).birth(position)
         return None
 
@@ -162,7 +161,10 @@ class Inquiry:
         if root not in self._index.roots:
             return _suggest(root, {name: format_key(name) for name in self._index.roots}, "Keys")
         value, depth = self._value(root), 1
-        while depth <= len(below) and (child := read(value, segments[depth : depth + 1])) is not ABSENT:
+        while depth <= len(below):
+            child = read(value, [segments[depth]])
+            if child is ABSENT:
+                break
             value, depth = child, depth + 1
         parent = SEPARATOR.join(segments[:depth])
         if isinstance(value, dict) and below:

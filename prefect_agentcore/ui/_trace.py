@@ -133,9 +133,9 @@ def _graph(labels: list[str], arrows: list[_Arrow]) -> str:
 
     def statements() -> Iterable[str]:
         for arrow in arrows:
-            line = ("-.->" if arrow.is_inferred else "-->") + (
-                f"|{_quote(arrow.label)}|" if arrow.label else ""
-            )
+            line = "-.->" if arrow.is_inferred else "-->"
+            if arrow.label:
+                line += f"|{_quote(arrow.label)}|"
             yield f"{node(arrow.source)} {line} {node(arrow.target)}"
         yield from (node(number) for number in range(len(labels)) if number not in declared)
 
