@@ -2,7 +2,11 @@
 
 from prefect_agentcore.ui._logs import log as log, warn as warn
 from prefect_agentcore.ui._markdown import code_block as code_block, escape as escape
-from prefect_agentcore.ui._publish import flush as flush, publish as publish
+from prefect_agentcore.ui._publish import (
+    flush as flush,
+    publish as publish,
+    publishing_in_background as publishing_in_background,
+)
 from prefect_agentcore.ui._results import (
     publish_ledger as publish_ledger,
     publish_run as publish_run,

@@ -1,9 +1,14 @@
-"""Publishing Prefect artifacts from a background thread, so that no step waits for the server."""
+"""Publishing Prefect artifacts, so that they have reached the server when their flow run ends.
+
+One background thread sends them in order. A pipeline's steps do not wait for it, since the pipeline waits
+once, at its end. In any other flow the caller waits: Prefect tells of a run's end only through the hooks
+of the flow, which belong to the user, and its client cannot work while the interpreter exits.
+"""
 
 import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
@@ -12,14 +17,16 @@ from prefect.client.schemas.filters import ArtifactFilter
 from prefect.context import FlowRunContext, SettingsContext, TaskRunContext, get_settings_context
 from prefect.logging import get_logger
 
-import prefect_agentcore.ui._logs  # noqa: F401  (It keeps our hook out of the log.)
-
 _MAX_CHARS = 1_000_000
 _FLUSH_SECONDS = 30
 
 _sender = ThreadPoolExecutor(1, thread_name_prefix="agentcore-publisher")
 _last_client: list[tuple[object, SyncPrefectClient]] = []
 _unsent: dict[tuple[UUID, str | None], Callable[[], str]] = {}
+_background_runs: set[UUID] = set()
+"""The flow runs that are inside `publishing_in_background`."""
+_overdue: list[Future[int]] = []
+"""The place in the queue that the last wait gave up on."""
 
 
 def publish(markdown: str, *, description: str, key: str | None = None) -> None:
@@ -55,10 +62,29 @@ def keep_current(render: Callable[[], str], *, description: str, key: str, flow_
     _enqueue(send)
 
 
+@contextmanager
+def publishing_in_background() -> Iterator[None]:
+    """Let the current flow run's tasks publish without waiting, and wait for all of it on leaving."""
+    run_id = _local_flow_run_id()
+    if run_id is not None:
+        _background_runs.add(run_id)
+    try:
+        yield
+    finally:
+        _background_runs.discard(run_id)
+        flush()
+
+
 def flush() -> None:
     """Wait, for a bounded time, until everything published so far has been sent."""
-    with suppress(TimeoutError, RuntimeError):
-        _sender.submit(int).result(_FLUSH_SECONDS)
+    try:
+        end_of_queue = _sender.submit(int)
+    except RuntimeError:  # The interpreter is exiting.
+        return
+    try:
+        end_of_queue.result(_FLUSH_SECONDS)
+    except TimeoutError:
+        _overdue[:] = [end_of_queue]
 
 
 def _artifact(
@@ -85,20 +111,18 @@ def _enqueue(send: Callable[[SyncPrefectClient], object]) -> None:
 
     with suppress(RuntimeError):  # The interpreter is exiting.
         _sender.submit(attempt)
-    _flush_before_the_end(FlowRunContext.get())
-
-
-def _flush_before_the_end(context: FlowRunContext | None) -> None:
-    """Prefect's client cannot work while the interpreter exits, and a task runner may kill its workers."""
-    if context is None or context.flow is None or context.detached:
+    # A server that has stopped answering must not cost every task the whole wait.
+    is_stuck = any(not place.done() for place in _overdue)
+    if _local_flow_run_id() not in _background_runs and not is_stuck:
         flush()
-    elif agentcore_flush not in context.flow.on_completion_hooks:
-        context.flow.on_completion(agentcore_flush)
-        context.flow.on_failure(agentcore_flush)
 
 
-def agentcore_flush(flow: object, flow_run: object, state: object) -> None:
-    flush()
+def _local_flow_run_id() -> UUID | None:
+    """The flow run that this process is running. None in a task runner's worker, which may be killed."""
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None or context.detached:
+        return None
+    return context.flow_run.id
 
 
 def _client_for(context: SettingsContext) -> SyncPrefectClient:
