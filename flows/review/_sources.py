@@ -111,7 +111,7 @@ def module_name(path: str, paths: frozenset[str]) -> str:
 
 def _decode(data: bytes) -> str:
     """A file of the repository as text. An odd encoding must not cost the file its review."""
-    encoding = json.detect_encoding(data)
+    encoding: str = json.detect_encoding(data)
     try:
         if encoding == "utf-8":  # There is no byte order mark, so the file may declare its encoding.
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
