@@ -57,16 +57,18 @@ def test_a_run_leaves_the_hooks_of_its_flow_as_they_were():
 @pytest.mark.parametrize("fails", [False, True])
 def test_artifacts_have_reached_a_slow_server_when_the_flow_run_ends(monkeypatch, fails):
     before_each_send(monkeypatch, lambda: time.sleep(0.3))
+    run_ids = []
 
     @flow
     def plain():
+        run_ids.append(runtime.flow_run.id)
         note.submit("note").result()
         hooked()
         if fails:
             raise RuntimeError("on purpose")
 
-    run_id = plain(return_state=True).state_details.flow_run_id
-    assert set(published(run_id)) == {"note", "Results of hooked", "Results summary"}
+    assert plain(return_state=True).is_failed() == fails
+    assert set(published(run_ids[0])) == {"note", "Results of hooked", "Results summary"}
 
 
 def test_a_script_that_exits_straight_away_loses_no_artifact(tmp_path):
