@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 
 class GateState(BaseModel):
-    """A run's blocks and approvals, as they are stored. The public `GateMemory` holds one as `__wrapped__`."""
+    """A run's blocks and approvals, as stored. The public `GateMemory` holds one as `__wrapped__`."""
 
     version: int = _VERSION
     blocks_in_a_row: NonNegativeInt = 0
