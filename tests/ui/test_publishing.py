@@ -68,7 +68,8 @@ def test_artifacts_have_reached_a_slow_server_when_the_flow_run_ends(monkeypatch
             raise RuntimeError("on purpose")
 
     assert plain(return_state=True).is_failed() == fails
-    assert set(published(run_ids[0])) == {"note", "Results of hooked", "Results summary"}
+    # For a failed run, Prefect adds an artifact of its own that has no description.
+    assert set(published(run_ids[0])) - {None} == {"note", "Results of hooked", "Results summary"}
 
 
 def test_a_script_that_exits_straight_away_loses_no_artifact(tmp_path):
