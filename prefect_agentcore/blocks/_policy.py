@@ -6,7 +6,7 @@ from typing import Any
 
 from prefect.blocks.core import Block
 
-from prefect_agentcore._common import MissingExtraError
+from prefect_agentcore._judges import judge_named
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared
 from prefect_agentcore.permissions import Gate, GateMemory, Judge, PolicySettings, ToolCall, Verdict
 
@@ -75,7 +75,7 @@ class PermissionPolicy(DefaultsWhenCleared, PolicySettings, Block):
             delegated: Another agent started this run, so nothing in it has the user's authority.
             memory: The run's count of blocks and its approvals. Without it, the gate never escalates.
         """
-        return Gate(self, _model_judge, judge, cwd, delegated, memory).check(call, transcript)
+        return Gate(self, judge_named, judge, cwd, delegated, memory).check(call, transcript)
 
     async def acheck(
         self,
@@ -88,13 +88,4 @@ class PermissionPolicy(DefaultsWhenCleared, PolicySettings, Block):
         memory: GateMemory | None = None,
     ) -> Verdict:
         """The async form of `check`."""
-        return await Gate(self, _model_judge, judge, cwd, delegated, memory).acheck(call, transcript)
-
-
-def _model_judge(name: str) -> Judge:
-    # A policy without a model needs no extra.
-    try:
-        from prefect_agentcore._models import model_judge
-    except ImportError:
-        raise MissingExtraError("Judging with a model", "ai") from None
-    return model_judge(name)
+        return await Gate(self, judge_named, judge, cwd, delegated, memory).acheck(call, transcript)

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import track
 
 from prefect_agentcore._common import InvalidInputError, read_text
-from prefect_agentcore._models import model_judge
+from prefect_agentcore._judges import judge_named
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
 from prefect_agentcore.permissions import (
@@ -78,7 +78,7 @@ def check(
     call = ToolCall(tool, _arguments(tool, argument, settings))
     messages = as_messages(_read_json(transcript) if transcript else [])
     messages += as_messages([{"role": "user", "content": user}])
-    verdict = Gate(settings, model_judge, cwd=cwd, delegated=delegated).check(call, messages)
+    verdict = Gate(settings, judge_named, cwd=cwd, delegated=delegated).check(call, messages)
     _, fields = mask_secrets([call.arguments, asdict(verdict)])
     if as_json:
         print_json(fields)
@@ -109,7 +109,7 @@ def evaluate(
     if not settings.model:
         note("No model is set, so what the patterns leave open goes to a person. Name one with --model.")
     verdicts = [
-        Gate(settings, model_judge, cwd=cwd, delegated=case.delegated).check(case.call, case.transcript)
+        Gate(settings, judge_named, cwd=cwd, delegated=case.delegated).check(case.call, case.transcript)
         for case in track(chosen, description="Judging", console=Console(stderr=True))
     ]
     evaluation = score(chosen, verdicts)
