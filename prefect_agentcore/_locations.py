@@ -73,26 +73,34 @@ def loaded(store: Store) -> ArtifactStore | str | Path:
 
 def resolve_bucket(store: Store) -> Bucket:
     store = loaded(store)
-    return open_bucket(store) if isinstance(store, str | Path) else store._open_bucket()
+    if isinstance(store, str | Path):
+        return open_bucket(store)
+    from prefect_agentcore.blocks import bucket_of
+
+    return bucket_of(store)
 
 
 def resolve_shelf(store: Store) -> Shelf:
     from prefect_agentcore.artifacts import Shelf
 
     store = loaded(store)
-    return Shelf(open_bucket(store)) if isinstance(store, str | Path) else store._open_shelf()
+    if isinstance(store, str | Path):
+        return Shelf(open_bucket(store))
+    from prefect_agentcore.blocks import shelf_of
+
+    return shelf_of(store)
 
 
 def resolve_ledger(results: ResultsLedger | Store, store: Store, run_id: str) -> tuple[Ledger, str]:
     """A run's ledger and its location, from a `ResultsLedger`, a store or a slug. `store` is the default."""
-    from prefect_agentcore.blocks import ResultsLedger
+    from prefect_agentcore.blocks import ResultsLedger, settings_of
 
     if isinstance(results, str) and results.startswith(f"{ResultsLedger.get_block_type_slug()}/"):
         results = load_block(results)
     block = results if isinstance(results, ResultsLedger) else ResultsLedger()
     place = loaded((results.store if isinstance(results, ResultsLedger) else results) or store)
     ledger = Ledger(
-        bucket=resolve_bucket(place), run_id=run_id, name=block.ledger_name, settings=block._settings()
+        bucket=resolve_bucket(place), run_id=run_id, name=block.ledger_name, settings=settings_of(block)
     )
     return ledger, location_of(place)
 

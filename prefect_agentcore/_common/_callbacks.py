@@ -16,7 +16,7 @@ def settled(result: Any) -> Any:
     async def wait_for(awaitable: Awaitable[Any]) -> Any:
         return await awaitable
 
-    if not _loop_is_running():
+    if not loop_is_running():
         return asyncio.run(wait_for(result))
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(contextvars.copy_context().run, asyncio.run, wait_for(result)).result()
@@ -32,7 +32,7 @@ async def call_off_loop(callback: Callable[..., Any], *args: Any, **kwargs: Any)
     return await asyncio.to_thread(lambda: settled(callback(*args, **kwargs)))
 
 
-def _loop_is_running() -> bool:
+def loop_is_running() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

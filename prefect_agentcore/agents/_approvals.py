@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 
-from prefect_agentcore._common import one_line
+from prefect_agentcore._common import first_chars, one_line
 from prefect_agentcore.agents._running_step import RunningStep
 from prefect_agentcore.permissions import ToolCall
 from prefect_agentcore.runs import MAX_PROMPT_CHARS
@@ -47,9 +47,7 @@ def _approval(call: ToolCall, number: int) -> str:
 def _prompt(call: ToolCall, reason: str, number: int) -> str:
     # Only known secrets are masked, by `confirm`: a mask that goes by shape could hide part of a command.
     arguments = one_line(json.dumps(call.arguments, ensure_ascii=False, sort_keys=True))
-    if (rest := len(arguments) - _MAX_SHOWN_CHARS) > 0:
-        arguments = f"{arguments[:_MAX_SHOWN_CHARS]}… ({rest:,} more characters)"
-    prompt = f"Allow {call.tool} {arguments}? {reason}"
+    prompt = f"Allow {call.tool} {first_chars(arguments, _MAX_SHOWN_CHARS)}? {reason}"
     if number > 1:
         prompt += f" This is request {number} for the same call: an earlier one may have run."
     return prompt

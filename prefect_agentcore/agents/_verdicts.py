@@ -61,7 +61,7 @@ async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:
         await asyncio.to_thread(calls.record, key, asdict(verdict), volatile=True, inner=inner)
     elif not verdict.failure:
         calls.record(key, asdict(verdict), volatile=True, inner=inner, urgent=False)
-    _publish(step, gated, verdict)
+    await _publish(step, gated, verdict)
     return verdict
 
 
@@ -76,9 +76,10 @@ async def _ask(step: RunningStep, gated: GatedCall, reason: str) -> Verdict:
         if verdict.decision == "allow":
             await asyncio.to_thread(spend_approval, step, approval, gated.key)
     if not step.calls.find(gated.key):  # A call that is replayed was published when it ran.
-        _publish(step, gated, verdict)
+        await _publish(step, gated, verdict)
     return verdict
 
 
-def _publish(step: RunningStep, gated: GatedCall, verdict: Verdict) -> None:
-    gated.publish(ToolCall(gated.call.tool, step.calls.secrets.mask_json(gated.call.arguments)), verdict)
+async def _publish(step: RunningStep, gated: GatedCall, verdict: Verdict) -> None:
+    masked = ToolCall(gated.call.tool, step.calls.secrets.mask_json(gated.call.arguments))
+    await asyncio.to_thread(gated.publish, masked, verdict)  # In a worker process, it waits for the server.

@@ -7,6 +7,7 @@ from typing import Any, Self
 from prefect.filesystems import WritableFileSystem
 from pydantic import ConfigDict, Field, model_validator
 
+from prefect_agentcore._common import loop_is_running
 from prefect_agentcore.artifacts import ArtifactBox, Retention, Shelf
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared
 from prefect_agentcore.storage import Bucket
@@ -62,15 +63,15 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
         self, *, tenant: str | None = None, principal: str | None = None, conversation: str | None = None
     ) -> ArtifactBox:
         """The box for one scope. No other scope can read, list or delete what it holds."""
-        return self._open_shelf().scope(tenant=tenant, principal=principal, conversation=conversation)
+        return shelf_of(self).scope(tenant=tenant, principal=principal, conversation=conversation)
 
     def read_path(self, path: str, _sync: bool | None = None) -> Any:
         """Read a result that Prefect stored. In async code it gives an awaitable, as Prefect's blocks do."""
-        return self._read_result(path) if _blocks(_sync) else self.aread_path(path)
+        return self._read_result(path) if _should_block(_sync) else self.aread_path(path)
 
     def write_path(self, path: str, content: bytes, _sync: bool | None = None) -> Any:
         """Store a result for Prefect. In async code it gives an awaitable, as Prefect's blocks do."""
-        return self._write_result(path, content) if _blocks(_sync) else self.awrite_path(path, content)
+        return self._write_result(path, content) if _should_block(_sync) else self.awrite_path(path, content)
 
     async def aread_path(self, path: str) -> bytes:
         """Read a result that Prefect stored."""
@@ -84,10 +85,6 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
     def _open_bucket(self) -> Bucket:
         """The bucket that this block's fields describe. It is called often, so cache any client."""
 
-    def _open_shelf(self) -> Shelf:
-        retention = Retention(self.ttl_seconds, self.max_bytes_per_scope, self.max_count_per_scope)
-        return Shelf(self._open_bucket(), retention, digest=self.digest)
-
     def _read_result(self, path: str) -> bytes:
         content = self._open_bucket().read(_RESULTS + path)
         if content is None:
@@ -98,12 +95,19 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
         self._open_bucket().write(_RESULTS + path, content)
 
 
-def _blocks(sync: bool | None) -> bool:
+def bucket_of(store: StoreBlock) -> Bucket:
+    """The bucket behind a store block, as for checking a service that claims to speak S3 or GCS."""
+    return store._open_bucket()  # noqa: SLF001  (The promised seam that subclasses implement.)
+
+
+def shelf_of(store: StoreBlock) -> Shelf:
+    """A store block's bucket, with its settings for artifacts."""
+    retention = Retention(store.ttl_seconds, store.max_bytes_per_scope, store.max_count_per_scope)
+    return Shelf(bucket_of(store), retention, digest=store.digest)
+
+
+def _should_block(sync: bool | None) -> bool:
     """Whether a call should block. Prefect says so with `_sync`; other callers by running no event loop."""
     if sync is not None:
         return sync
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return True
-    return False
+    return not loop_is_running()

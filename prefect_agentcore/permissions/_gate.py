@@ -12,13 +12,13 @@ from typing import Any
 from prefect_agentcore._common import one_line
 from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call
 from prefect_agentcore.permissions._classifier import Hearing, Judge, JudgeFailed, in_thread
-from prefect_agentcore.permissions._memory import GateMemory, count, escalation, use_approval
+from prefect_agentcore.permissions._memory import GateMemory, count, state_of
 from prefect_agentcore.permissions._paths import home_expanded
 from prefect_agentcore.permissions._prompt import render_action, render_gate_window
 from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
 from prefect_agentcore.permissions._rulebook import Rulebook
 from prefect_agentcore.permissions._settings import PolicySettings
-from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec, reach_of
+from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec, effects_of
 from prefect_agentcore.permissions._transcripts import as_messages
 
 
@@ -51,25 +51,27 @@ class Gate:
     def _without_the_model(self, call: ToolCall, transcript: Iterable[object]) -> Verdict | Hearing:
         policy, cwd = self.policy, os.path.abspath(self.cwd)
         spec = policy.tools.get(call.tool) or DEFAULT_TOOLS.get(call.tool)
-        reach = reach_of(call, spec, cwd, max_command_chars=policy.max_call_chars)
-        ruling = _rulebook(policy, call.tool, cwd).rule_on(reach)
+        effects = effects_of(call, spec, cwd, max_command_chars=policy.max_call_chars)
+        ruling = _rulebook(policy, call.tool, cwd).rule_on(effects)
         if ruling.verdict and ruling.verdict.decision == "deny":
             return ruling.verdict
-        if self.memory and use_approval(self.memory, call):
+        state = state_of(self.memory) if self.memory else None
+        if state and state.use_approval(call):
             return Verdict("allow", "approval", "A person approved this exact call.")
         if ruling.verdict:
             return ruling.verdict
-        if (
-            size := len(call.tool) + len(json.dumps(call.arguments, ensure_ascii=False))
-        ) > policy.max_call_chars:
+        size = len(call.tool) + len(json.dumps(call.arguments, ensure_ascii=False))
+        if size > policy.max_call_chars:
             reason = f"The call has {size:,} characters; at most {policy.max_call_chars:,} can be judged."
             return Verdict("deny", "too_large", f"{reason} Split it into smaller calls.")
-        if self.memory and (question := escalation(self.memory)):
+        if state and (question := state.escalation()):
             return question
-        try:
-            judge = self.judge or (self.judge_named(policy.model) if policy.model else None)
-        except JudgeFailed as failed:
-            return failed.verdict()
+        judge = self.judge
+        if judge is None and policy.model:
+            try:
+                judge = self.judge_named(policy.model)
+            except JudgeFailed as failed:
+                return failed.verdict()
         if judge is None:
             why = f" ({one_line(ruling.doubt)[:600]})" if ruling.doubt else ""
             return Verdict("ask", "no_model", f"No pattern settles this call{why}, and no model is set.")

@@ -85,7 +85,7 @@ class PermissionGate(StepCapability):
         else:
             gated = self._gated(ctx, call, args, self._memory)
             verdict = await (gated.approved() if ctx.tool_call_approved else gated.judge(self._memory))
-            publish_verdict(gated.call, verdict)
+            await asyncio.to_thread(publish_verdict, gated.call, verdict)  # It waits for the server.
         if verdict.decision == "ask":
             raise ApprovalRequired({"reason": verdict.reason})
         if verdict.decision == "deny":

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from prefect_agentcore._common import RecordError, RunNotFoundError
+from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
 from prefect_agentcore.runs._calls import StepCalls, read_bill
 from prefect_agentcore.runs._identity import is_bookkeeping
 from prefect_agentcore.runs._log import commit_log, nesting
@@ -139,8 +138,9 @@ class Run:
 
     def _step_record(self, step: str) -> StepRecord:
         if step not in self.steps:
-            near = difflib.get_close_matches(step, self.steps, n=3) or list(self.steps)[:10]
-            raise RunNotFoundError(f"Run {self.name!r} has no step {step!r}. Try: {', '.join(near)}.")
+            raise RunNotFoundError(
+                f"Run {self.name!r} has no step {step!r}. Try: {near_names(step, self.steps)}."
+            )
         record = next((record for record in self._record.steps if record.label == step), None)
         if record is None or record.status == "void":
             raise RunNotFoundError(f"Step {step!r} of run {self.name!r} has not run yet.")

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, first_names
 from prefect_agentcore.trace._backward import BackwardSlice, BackwardWalk
 from prefect_agentcore.trace._bundles import Commit, stage_of
 from prefect_agentcore.trace._forward import ForwardSlice, ForwardWalk
 from prefect_agentcore.trace._index import SkippedEntry
-from prefect_agentcore.trace._log import CommitLog
+from prefect_agentcore.trace._log import CommitLog, contents_of
 from prefect_agentcore.trace._paths import list_index, read, relate, root_of
 from prefect_agentcore.trace._provenance import Birth, ListOrigins
 from prefect_agentcore.trace._slices import Budget, describe_cut
@@ -23,7 +23,7 @@ _FROM_THE_END = re.compile(r"-[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
-class Origin:
+class Explanation:
     """Why a key has its value."""
 
     value: Any
@@ -41,9 +41,9 @@ class Inquiry:
     """Puts people's questions to one log."""
 
     def __init__(self, log: CommitLog) -> None:
-        self._log = log
-        self._index = log._index_over_initial_state
-        self._reads = log._reads
+        self._log = contents_of(log)
+        self._index = self._log.index_over_initial_state
+        self._reads = self._log.reads
 
     @property
     def skipped(self) -> list[SkippedEntry]:
@@ -61,7 +61,7 @@ class Inquiry:
             return number
         if number is not None:
             raise InvalidInputError(
-                f"There is no commit {name}: the log has {len(self._log):,}, counted from 0."
+                f"There is no commit {name}: the log has {len(self._log.entries):,}, counted from 0."
             )
         known = dict.fromkeys(label for names in stages.values() for label in names[:2] if label)
         raise InvalidInputError(
@@ -95,10 +95,10 @@ class Inquiry:
             return path
         raise InvalidInputError(f"There is no key {format_key(path)}. {self._what_there_is(path)}")
 
-    def origin(self, path: str, budget: Budget) -> Origin:
+    def explain(self, path: str, budget: Budget) -> Explanation:
         value = detach(self._value(path))
         birth = self._birth_around(path)
-        writers = list(self._index.live_writers(path, len(self._log)))
+        writers = list(self._index.live_writers(path, len(self._log.entries)))
         history = self._index.history(path, self._index.last)
         # A list that is replaced bears every element anew, even one that equals the element before it.
         if (
@@ -114,14 +114,14 @@ class Inquiry:
             for commit in reversed(writers)
         }
         births = ListOrigins(self._index, path, self._index.last).provenance().births
-        return Origin(value, birth, births, causes, verbs, tuple(self._doubts(path, writers, causes)))
+        return Explanation(value, birth, births, causes, verbs, tuple(self._doubts(path, writers, causes)))
 
     def impact(self, path: str, at: int | None, budget: Budget) -> ForwardSlice:
         walk = ForwardWalk(self._index, self._reads, budget)
         return walk.from_key(path, None if at is None else at + 1, seen_by=at)
 
     def _value(self, path: str, at: int | None = None) -> Any:
-        through = self._log._through(at)
+        through = self._log.through(at)
         return self._index.history(path, through).value_at(path, through)
 
     def _writers(self, path: str) -> list[int]:
@@ -134,9 +134,8 @@ class Inquiry:
         segments = path.split(SEPARATOR)
         for depth in reversed(range(1, len(segments))):
             around = SEPARATOR.join(segments[:depth])
-            if (position := list_index(segments[depth])) is not None and isinstance(
-                self._value(around), list
-            ):
+            position = list_index(segments[depth])
+            if position is not None and isinstance(self._value(around), list):
                 return ListOrigins(self._index, around, self._index.last).birth(position)
         return None
 
@@ -162,7 +161,10 @@ class Inquiry:
         if root not in self._index.roots:
             return _suggest(root, {name: format_key(name) for name in self._index.roots}, "Keys")
         value, depth = self._value(root), 1
-        while depth <= len(below) and (child := read(value, segments[depth : depth + 1])) is not ABSENT:
+        while depth <= len(below):
+            child = read(value, [segments[depth]])
+            if child is ABSENT:
+                break
             value, depth = child, depth + 1
         parent = SEPARATOR.join(segments[:depth])
         if isinstance(value, dict) and below:
@@ -177,6 +179,5 @@ def _suggest(typed: str, spellings: dict[str, str], plural: str) -> str:
     nested = [name for name in spellings if name.endswith(f"/{typed}") or name.casefold() == typed.casefold()]
     if near := list(dict.fromkeys([*nested, *get_close_matches(typed, spellings)]))[:3]:
         return f"Did you mean {' or '.join(spellings[name] for name in near)}?"
-    listed = ", ".join(list(spellings.values())[:_MAX_NAMES_LISTED]) or "none"
-    more = len(spellings) - _MAX_NAMES_LISTED
-    return f"{plural}: {listed}{f' and {more:,} more' if more > 0 else ''}."
+    listed = first_names(spellings.values(), _MAX_NAMES_LISTED) or "none"
+    return f"{plural}: {listed}."

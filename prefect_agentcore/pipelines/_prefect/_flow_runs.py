@@ -26,7 +26,7 @@ from prefect_agentcore.pipelines._prefect._forms import suspend_for
 from prefect_agentcore.pipelines._prefect._orchestrator import PrefectOrchestrator
 from prefect_agentcore.pipelines._turn import Invocation, Turn, TurnResult, requested
 from prefect_agentcore.runs import Run, RunStatus, describe_questions
-from prefect_agentcore.ui import flush, wait_until_recorded
+from prefect_agentcore.ui import publishing_in_background, wait_until_recorded
 
 loading: ContextVar[bool] = ContextVar("agentcore_loading", default=False)
 """True while the command line imports a pipeline's file."""
@@ -77,10 +77,8 @@ def _new_turn(call_function: Callable[[], object]) -> Turn:
 
 
 def _take(turn: Turn) -> Run | State[object]:
-    try:
+    with publishing_in_background():
         result = turn.take()
-    finally:
-        flush()
     wait_until_recorded()
     return _as_flow_result(result)
 

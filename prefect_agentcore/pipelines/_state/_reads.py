@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from prefect_agentcore._common import first_names
 from prefect_agentcore.pipelines._state._snapshots import Snapshot
 from prefect_agentcore.runs import EVERY_KEY, UNCHECKED
 
@@ -18,5 +19,4 @@ def changed_reads(reads: Mapping[str, str], state: Snapshot) -> str | None:
 
 
 def name_changes(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return f"{', '.join(names[:_MAX_NAMED])}{rest} changed"
+    return f"{first_names(names, _MAX_NAMED)} changed"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prefect_agentcore._common import InvalidInputError, RunNotFoundError
+from prefect_agentcore._common import InvalidInputError, RunNotFoundError, near_names
 from prefect_agentcore.pipelines._declare import Definition
 from prefect_agentcore.pipelines._state import to_json
 from prefect_agentcore.pipelines._step import Setup, copy_artifacts
@@ -115,8 +114,8 @@ def _top_step(name: str, trails: Mapping[StepId, Trail], definition: Definition)
         tops |= {path + step.name: (path + step.name).partition("/")[0] for step in pipeline.steps}
     declared = {step.name for step in definition.steps}
     if tops.get(name) not in declared:
-        near = difflib.get_close_matches(name, tops, n=3) or sorted(declared)[:10]
-        raise RunNotFoundError(f"The pipeline has no step {name!r}. Try: {', '.join(near)}.")
+        known = [label for label, top in tops.items() if top in declared]
+        raise RunNotFoundError(f"The pipeline has no step {name!r}. Try: {near_names(name, known)}.")
     return tops[name]
 
 

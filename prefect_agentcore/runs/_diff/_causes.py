@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from prefect_agentcore._common import first_names
 from prefect_agentcore.runs._diff._changes import Comparer
 from prefect_agentcore.runs._diff._evidence import Evidence, entry_json, files_at_start, write_json
 from prefect_agentcore.runs._diff._exchanges import Divergence, ModelCalls
@@ -207,6 +208,4 @@ def _lies_in(step: StepId, group: StepId) -> bool:
 
 
 def listed(names: Iterable[str]) -> str:
-    every = list(names)
-    rest = f" and {len(every) - _MAX_NAMED} more" if every[_MAX_NAMED:] else ""
-    return ", ".join(every[:_MAX_NAMED]) + rest
+    return first_names(names, _MAX_NAMED)
