@@ -29,8 +29,10 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	$(BIN)/python benchmarks/pipeline_runs.py
-	$(BIN)/python benchmarks/ledger.py
+	$(BIN)/python -m benchmarks.pipeline_runs
+	$(BIN)/python -m benchmarks.agent_turns
+	$(BIN)/python -m benchmarks.wide_fan_out
+	$(BIN)/python -m benchmarks.ledger
 	$(BIN)/python benchmarks/trace_fold.py
 	$(BIN)/python -m benchmarks.artifacts moto
 	$(BIN)/python benchmarks/permission_gate.py

@@ -1,6 +1,6 @@
 """What the ledger costs a step in a chain of 100 steps, and in one of 1,000.
 
-python benchmarks/ledger.py
+python -m benchmarks.ledger
 
 Each step writes a module of its own, so the last of 1,000 must check 999 files for edits.
 """
@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from prefect_server import drain_events, prefect_server
-
+from benchmarks.prefect_server import drain_events, prefect_server
 from prefect_agentcore.extractors import python_symbols
 from prefect_agentcore.results._budget import cut
 from prefect_agentcore.results._extraction import Extraction, Producer

@@ -1,6 +1,6 @@
 """What durability costs: pipelines against bare Prefect tasks, against themselves, and against LangGraph.
 
-python benchmarks/pipeline_runs.py
+python -m benchmarks.pipeline_runs
 
 Times are CPU time of this process, except where they say wall. LangGraph is measured if it is installed.
 """
@@ -16,32 +16,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prefect_server import drain_events, prefect_server
+from benchmarks.measuring import best_seconds, folder_bytes, report
+from benchmarks.prefect_server import drain_events, prefect_server
 
 PAYLOAD = "x" * 2048
-Work = Callable[[], object]
-
-
-def best_seconds(*work: Work, rounds: int = 3, clock: Callable[[], float] = time.process_time) -> list[float]:
-    """The best time of each. Rounds are interleaved, so that load affects all alike."""
-
-    def timed(call: Work) -> float:
-        started = clock()
-        call()
-        drain_events()
-        return clock() - started
-
-    return [
-        min(times) for times in zip(*([timed(call) for call in work] for _ in range(rounds)), strict=True)
-    ]
-
-
-def report(what: str, ours: float, theirs: float, target: float, unit: str = "ms") -> None:
-    verdict = "met" if ours / theirs <= target else "MISSED"
-    print(
-        f"{what}: {ours:.2f} / {theirs:.2f} {unit} = {ours / theirs:.2f}x (target {target}: {verdict})",
-        flush=True,
-    )
 
 
 def append(ctx: Any) -> None:
@@ -73,15 +51,13 @@ def bare_chain(length: int) -> Any:
     from prefect.cache_policies import NO_CACHE
 
     @task(cache_policy=NO_CACHE)
-    def bare(previous: object) -> str:
+    def bare() -> str:
         return PAYLOAD
 
     @flow
     def bare_tasks() -> None:
-        future = bare.submit(None)
-        for _ in range(length - 1):
-            future = bare.submit(future)
-        future.result()
+        for _ in range(length):  # Submitted all at once, they would cost more.
+            bare.submit().result()
 
     return bare_tasks
 
@@ -89,8 +65,8 @@ def bare_chain(length: int) -> Any:
 def per_step_costs() -> None:
     documents = [{"id": n, "text": "x" * 1000} for n in range(10_000)]
     work = (bare_chain(300), chain([append] * 300), chain([read_and_append] * 300, {"documents": documents}))
-    bare, plain, large = (seconds / 300 * 1e3 for seconds in best_seconds(*work))
-    report("Chain of 300 against bare tasks", plain, bare, 1.5)
+    bare, plain, large = (seconds / 300 * 1e3 for seconds in best_seconds(*work, rounds=5))
+    report("Chain of 300 against bare tasks", plain, bare, 1.25)
     report("With 10 MB of state against none", large, plain, 1.25)
     for shape, make in (("chain", lambda n: chain([append] * n)), ("fan-out", fan_out)):
         (short,), (long,) = (best_seconds(make(n), rounds=rounds) for n, rounds in ((200, 3), (2000, 1)))
@@ -110,7 +86,7 @@ def resuming(scratch: Path) -> None:
 
     flow = chain([*[append] * 999, last], store=store)
     (whole,) = best_seconds(flow, rounds=1)
-    stored = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
+    stored = folder_bytes(store)
     report("Bytes stored for 1,000 appends against their payload", stored / 1e6, len(PAYLOAD) / 1e3, 2, "MB")
     broken[0] = True
     with contextlib.suppress(AssertionError), disable_run_logger():
@@ -136,11 +112,11 @@ def main() -> None:
     if importlib.util.find_spec("langgraph") is None:
         print("LangGraph is not installed. `make bench` installs it.")
         return
-    from langgraph_appends import measure
+    from benchmarks.langgraph_workloads import langgraph_appends
 
     for name, delta in (("LangGraph, 1,000 appends", False), ("LangGraph with DeltaChannel", True)):
         with tempfile.TemporaryDirectory() as folder:
-            milliseconds, stored = measure(1000, PAYLOAD, Path(folder), delta=delta)
+            milliseconds, stored = langgraph_appends(1000, PAYLOAD, Path(folder), delta=delta)
         print(f"{name}: {milliseconds:.2f} ms a step, {stored / 1e6:.1f} MB")
 
 

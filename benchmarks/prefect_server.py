@@ -26,6 +26,8 @@ def prefect_server() -> Iterator[Path]:
             PREFECT_SERVER_ANALYTICS_ENABLED="false",
             PREFECT_LOGGING_LEVEL="WARNING",
             DO_NOT_TRACK="1",
+            PYDANTIC_AI_NO_VERSION_CHECK="1",
+            AWS_EC2_METADATA_DISABLED="true",
         )
         command = [
             sys.executable,

@@ -13,7 +13,7 @@ from prefect_agentcore._common import Secrets, digest
 from prefect_agentcore.agents._call_writer import CallWriter
 from prefect_agentcore.agents._interruptions import OverBudget
 from prefect_agentcore.agents._repeats import Repeat, Repeats
-from prefect_agentcore.runs import Call, Journal, Meter, Request, StepCalls, StepId, Usage
+from prefect_agentcore.runs import Call, CallTotals, Journal, Meter, Request, StepCalls, StepId, Usage
 
 
 @dataclass(frozen=True)
@@ -176,8 +176,8 @@ class CallLog:
         """Have the next attempt make this call anew."""
         self.record(key)
 
-    def flush(self, *, unfinished: bool) -> None:
-        """Store the calls that were not urgent.
+    def flush(self, *, unfinished: bool) -> CallTotals:
+        """Store the calls that were not urgent. Gives the sum of all that are stored.
 
         Args:
             unfinished: Whether the step may run again. What it has done to its watched files since its
@@ -186,6 +186,7 @@ class CallLog:
         if unfinished and self._writer.last_basis and self._writer.last_basis != self._basis():
             self._writer.add(self._blank)
         self._writer.write()
+        return self._writer.totals
 
     def at_cap(self) -> bool:
         return self._meter.exceeded() is not None

@@ -9,7 +9,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from prefect_agentcore._common import encode
-from prefect_agentcore.runs import Batch, Call, Journal, Packer, Request, RequestPacker, batch_name
+from prefect_agentcore.runs import (
+    Batch,
+    Call,
+    CallTotals,
+    Journal,
+    Packer,
+    Request,
+    RequestPacker,
+    batch_name,
+)
 
 _TRUST_SECONDS = 5
 """For this long after a check that the run is still ours, a tool's result is written without another."""
@@ -25,6 +34,7 @@ class CallWriter:
 
     def __init__(self, journal: Journal, basis: Callable[[], str], stored_values: Iterable[str] = ()) -> None:
         self.last_basis: str | None = None
+        self.totals = CallTotals()
         self._journal = journal
         self._basis = basis
         self._stored_values = set(stored_values)
@@ -61,14 +71,17 @@ class CallWriter:
         # A model's answer leads to tools, and to more spending, so an owner who lost the run stops here.
         self._check_owner(always=any(call.model and not call.replayed for call in calls))
         name = batch_name(calls[0].step, calls[0].execution, number)
-        self._journal.put(name, encode(Batch(calls=tuple(calls), shared=packer.new)))
+        batch = Batch(calls=tuple(calls), shared=packer.new)
+        self._journal.put(name, encode(batch))
 
         # Only now may other batches refer to this one.
         self._stored_values.update(packer.new)
         for _, request in waiting:
             if request:
                 self._requests.stored(request)
-        self.last_basis = basis
+        with self._lock:
+            self.last_basis = basis
+            self.totals = batch.added_to(self.totals)
 
     def _check_owner(self, *, always: bool) -> None:
         now = time.monotonic()

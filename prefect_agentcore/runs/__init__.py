@@ -8,13 +8,13 @@ from prefect_agentcore.runs._answers import (
     match_answers as match_answers,
     name_of as name_of,
 )
+from prefect_agentcore.runs._bill import read_bill as read_bill, totals_of as totals_of
 from prefect_agentcore.runs._calls import (
     Batch as Batch,
     Call as Call,
     Exchange as Exchange,
     StepCalls as StepCalls,
     batch_name as batch_name,
-    read_bill as read_bill,
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_ids as run_ids
 from prefect_agentcore.runs._checkpoints import (
@@ -64,6 +64,7 @@ from prefect_agentcore.runs._pruning import (
 from prefect_agentcore.runs._records import (
     EVERY_KEY as EVERY_KEY,
     UNCHECKED as UNCHECKED,
+    CallTotals as CallTotals,
     Claim as Claim,
     Ending as Ending,
     Manifest as Manifest,

@@ -1,9 +1,8 @@
-"""The calls that steps made, as they are stored, and the bill that they add up to."""
+"""The calls that steps made, as they are stored."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +10,10 @@ from typing import Any
 from prefect_agentcore._common import RecordError, decode
 from prefect_agentcore.runs._folder import Folder
 from prefect_agentcore.runs._identity import StepId, label_of, storage_name
-from prefect_agentcore.runs._records import StepRecord
+from prefect_agentcore.runs._records import CallTotals
 from prefect_agentcore.runs._requests import RequestReader, StoredRequest
 from prefect_agentcore.runs._shared_values import unpack
-from prefect_agentcore.runs._usage import Bill, Usage, total
+from prefect_agentcore.runs._usage import Usage, total
 
 _BATCH_SUFFIX = ".batch.json"
 
@@ -51,6 +50,13 @@ class Batch:
     shared: dict[str, Any] = field(default_factory=dict)
     """The values that its calls are the first of their step to refer to."""
 
+    def added_to(self, totals: CallTotals) -> CallTotals:
+        return CallTotals(
+            batches=totals.batches + 1,
+            paid=totals.paid + total(call.usage for call in self.calls if not call.replayed),
+            reused=totals.reused + total(call.usage for call in self.calls if call.replayed),
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Format1Request:
@@ -77,7 +83,7 @@ class StepCalls:
         self._folder = folder
         self._step = step
         for key, body in folder.bodies(f"calls/{storage_name(step)}"):
-            batch = _decode_batch(key, body)
+            batch = decode_batch(key, body)
             self.calls += batch.calls
             self.shared |= batch.shared
             if not key.endswith(_BATCH_SUFFIX):
@@ -117,32 +123,7 @@ def batch_name(step: StepId, execution: str, number: int) -> str:
     return f"calls/{storage_name(step)}/{execution}.{number:07d}{_BATCH_SUFFIX}"
 
 
-def read_bill(folder: Folder, records: Iterable[StepRecord] = ()) -> Bill:
-    """What a run's calls used. `records` give the order of the steps, and what other runs paid for."""
-    paid: defaultdict[str, Usage] = defaultdict(Usage)
-    reused: defaultdict[str, Usage] = defaultdict(Usage)
-    labels = []
-    for record in records:
-        labels.append(record.label)
-        if record.turn == 0:
-            reused[record.label] += record.paid + record.replayed
-    for key, body in folder.bodies("calls"):
-        for call in _decode_batch(key, body).calls:
-            label = label_of(call.step)
-            labels.append(label)
-            if call.replayed:
-                reused[label] += call.usage
-            else:
-                paid[label] += call.usage
-    steps = {label: Bill(paid=paid[label], reused=reused[label]) for label in dict.fromkeys(labels)}
-    return Bill(
-        paid=total(paid.values()),
-        reused=total(reused.values()),
-        steps={label: bill for label, bill in steps.items() if bill != Bill()},
-    )
-
-
-def _decode_batch(key: str, body: bytes) -> Batch:
+def decode_batch(key: str, body: bytes) -> Batch:
     if key.endswith(_BATCH_SUFFIX):
         return decode(Batch, body, key)
     return Batch(calls=(decode(Call, body, key),))

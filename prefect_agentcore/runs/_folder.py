@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -66,7 +66,13 @@ class Folder:
 
     def bodies(self, folder: str) -> Iterator[tuple[str, bytes]]:
         """The key and the bytes of each document in a folder, in the order of the keys."""
-        keys = sorted(key for key in self.bucket.keys(self.key(f"{folder}/")) if key.endswith(".json"))
+        return self.bodies_of(self.keys(folder))
+
+    def keys(self, folder: str) -> list[str]:
+        return sorted(key for key in self.bucket.keys(self.key(f"{folder}/")) if key.endswith(".json"))
+
+    def bodies_of(self, keys: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """Each of these documents that is still there, with its key."""
         with ThreadPoolExecutor(_PARALLEL_READS) as pool:
             read_each = map if isinstance(self.bucket, LocalBucket) else pool.map
             for key, body in zip(keys, read_each(self.bucket.read, keys), strict=True):

@@ -164,6 +164,15 @@ UNCHECKED = "*"
 
 
 @dataclass(frozen=True, kw_only=True)
+class CallTotals:
+    """The sum of an execution's stored calls, so that a bill need not read them."""
+
+    batches: int = 0
+    paid: Usage = field(default_factory=Usage)
+    reused: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True, kw_only=True)
 class StepRecord:
     """One execution of one step, or one of the commits that open and close a group of steps."""
 
@@ -211,6 +220,7 @@ class StepRecord:
     """What this execution's calls used."""
     replayed: Usage = field(default_factory=Usage)
     """What the calls that it took over from earlier executions had used."""
+    calls: CallTotals = field(default_factory=CallTotals)
 
     @property
     def label(self) -> str:

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
-from prefect_agentcore.runs._calls import StepCalls, read_bill
+from prefect_agentcore.runs._bill import read_bill
+from prefect_agentcore.runs._calls import StepCalls
 from prefect_agentcore.runs._identity import is_bookkeeping
 from prefect_agentcore.runs._log import commit_log, nesting
 from prefect_agentcore.runs._records import Question, StepRecord, Told, question_key
@@ -118,7 +119,7 @@ class Run:
     @cached_property
     def bill(self) -> Bill:
         """The tokens and cost of its model calls, failed attempts included."""
-        return read_bill(self._record.store.folder, self._record.steps)
+        return read_bill(self._record.store.folder, self._record.call_totals, self._record.steps)
 
     def told(self, step: str) -> Told:
         """What the step with this label was told of earlier steps."""

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._common import RecordError, RunNotFoundError
+from prefect_agentcore.runs._bill import totals_of
 from prefect_agentcore.runs._folder import Folder, TurnRecord
 from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._lease import seems_alive
@@ -74,6 +75,7 @@ class RunRecord:
         self.commits = [record for record in self.steps if record.complete]
         self.answered = frozenset(answered)
         """The keys of the questions that have an answer."""
+        self.call_totals = totals_of(trails.values())
         self._store: RunStore | None = store
 
     @property

@@ -184,6 +184,29 @@ def test_a_dry_run_lists_what_a_rerun_then_runs(build, cli, tmp_path):
     assert planned("--from", "docs")[:2] == ["notes.txt changed", "it comes after plan"]
 
 
+def test_a_dry_run_sees_what_a_changed_pipeline_function_changes(build, cli, tmp_path, default_store):
+    original = build(token="a-secret-token")
+
+    def planned(function_body, *arguments):
+        write_script(tmp_path / "build.py", SCRIPT.replace('{"style": style, "depth": depth}', function_body))
+        before = sorted(default_store.rglob("*"))
+        rows = json.loads(cli("rerun", original.id, "--from", "docs", "--dry-run", "--json", *arguments)[1])
+        assert sorted(default_store.rglob("*")) == before
+        return [row["reason"] for row in rows[:2]]
+
+    token = ("--param", "token=a-secret-token")
+    assert planned('{"style": style, "depth": depth}') == [None, None]
+    assert (
+        planned('{"style": style, "depth": depth}', *token, "--param", "depth=5")[1]
+        == "state['depth'] changed"
+    )
+    assert planned('{"style": style, "depth": depth, "unread": 1}', *token) == [None, None]
+    assert "cannot be made here" in planned('{"style": style.upper(), "depth": depth}')[0]
+    assert planned('{"style": style.upper(), "depth": depth}', *token) == [None, "state['style'] changed"]
+    assert cli("rerun", original.id, "--from", "docs", *token)[0] == 0
+    assert [step.status for step in open_run("last").steps.values()] == ["restored", "done", "done"]
+
+
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [

@@ -219,7 +219,7 @@ def test_a_saved_ledger_block_is_loaded_by_slug_on_each_store(back_end, tmp_path
     ResultsLedger(store=store, window=0).save(name := f"team-{uuid.uuid4().hex}")
     assert shown(told_with(f"results-ledger/{name}")) == {"a": "names"}
     bucket = store._open_bucket()
-    assert [json.loads(bucket.read(key))["format"] for key in bucket.keys(".agentcore/ledgers/")] == [1, 1]
+    assert [json.loads(bucket.read(key))["format"] for key in bucket.keys(".agentcore/ledgers/")] == [2, 2]
 
 
 @pytest.mark.filterwarnings("ignore:.*without a flow run id")

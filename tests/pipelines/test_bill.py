@@ -1,3 +1,6 @@
+import itertools
+import threading
+
 import pytest
 
 from prefect_agentcore import RunStopped, open_run, rerun, resume, step
@@ -63,3 +66,47 @@ def test_the_step_that_reaches_a_cap_keeps_its_result():
 def test_impossible_usage_is_refused():
     with pytest.raises(InvalidInputError, match="none below zero"):
         flow_of(step(lambda ctx: spend(ctx, float("nan")), name="a"))()
+
+
+def test_a_call_that_was_in_flight_at_the_cap_keeps_its_answer():
+    paid, both_paid, first_reported = [], threading.Barrier(2), threading.Event()
+
+    @step(for_each="items")
+    def each(ctx):
+        paid.append(ctx.item)
+        both_paid.wait(60)
+        if ctx.item == "second":
+            first_reported.wait(60)
+        spend(ctx)
+        first_reported.set()
+        return ctx.item
+
+    run = flow_of(each, initial={"items": ["first", "second"]}, max_tokens=100)()
+    assert (run.state["each"], len(paid), run.bill.paid.calls) == (["first", "second"], 2, 2)
+
+
+def test_a_loop_stops_at_the_checkpoint_that_holds_its_last_answer():
+    answers = itertools.count(1)
+
+    @step
+    def loop(ctx):
+        while len(ctx.state.get("answers", [])) < 6:
+            answer = next(answers)
+            spend(ctx)
+            ctx.state.append("answers", answer)
+            ctx.checkpoint()
+
+    with pytest.raises(RunStopped) as stopped:
+        flow_of(loop, max_tokens=250)()
+    assert stopped.value.run.bill.paid.calls == 4
+    assert resume(flow_of(loop, max_tokens=5000), "last").state["answers"] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_step_that_keeps_paying_past_the_cap_is_stopped():
+    def endless(ctx):
+        while True:
+            spend(ctx)
+
+    with pytest.raises(RunStopped) as stopped:
+        flow_of(step(endless), max_tokens=250)()
+    assert stopped.value.run.bill.paid.calls == 5

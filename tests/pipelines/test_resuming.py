@@ -107,7 +107,7 @@ def test_an_unknown_or_ambiguous_name_is_refused():
         (lambda text: text[:20], "corrupt"),
         (lambda text: "", "corrupt"),
         (lambda text: json.dumps({"format": 1}), "corrupt"),
-        (lambda text: json.dumps({**json.loads(text), "format": 2}), "format 2.*Upgrade"),
+        (lambda text: json.dumps({**json.loads(text), "format": 3}), "format 3.*Upgrade"),
     ],
 )
 @pytest.mark.parametrize("pattern", ["run.json", "*.finished.json"])

@@ -19,6 +19,7 @@ from prefect_agentcore.errors import StateConflictError, StateError
 from prefect_agentcore.extractors import python_symbols
 from prefect_agentcore.pipelines import State
 from prefect_agentcore.pipelines._state._snapshots import Cell, Snapshot
+from prefect_agentcore.pipelines._state._transaction import Transaction
 from prefect_agentcore.trace import ABSENT
 from prefect_agentcore.trace._values import json_equal
 from prefect_agentcore.trace._verbs import next_value

@@ -88,3 +88,14 @@ def test_a_block_document_loads_with_every_field(prefect_server, name):
         mode="json", context={"include_secrets": True}
     )
     assert {field: loaded[field] for field in data} == data
+
+
+def test_every_new_document_is_in_a_format_that_format_1_refuses(prefect_server, default_store):
+    resume(released, "interrupted")
+    new = [
+        path
+        for path in default_store.rglob("*.json")
+        if str(path.relative_to(default_store)) not in STORED["store"]
+    ]
+    assert {json.loads(path.read_text())["format"] for path in new} == {2}
+    assert any(path.name.endswith(".claim.json") for path in new)  # Every command reads the last claim.

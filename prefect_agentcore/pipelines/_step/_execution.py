@@ -55,7 +55,7 @@ class Execution:
         self._files_at_start: dict[WatchList, dict[str, str]] | None = None
         self._started = time.monotonic()
         self._outcome: StepRecord | None = None
-        self._is_stored = False
+        self._stored: StepRecord | None = None
 
     def run(self) -> StepRecord:
         """Make one attempt with a sync body. What the body raises is raised: see `fail`."""
@@ -225,8 +225,8 @@ class Execution:
         return replace(made, revised=(*self.assignment.refreshed, *made.revised))
 
     def _store(self, record: StepRecord) -> StepRecord:
-        if not self._is_stored:
-            self._calls.flush(unfinished=not record.complete)
+        if self._stored is None:
+            record = replace(record, calls=self._calls.flush(unfinished=not record.complete))
             self.setup.journal.record(self.name, record)
-            self._is_stored = True
-        return record
+            self._stored = record
+        return self._stored

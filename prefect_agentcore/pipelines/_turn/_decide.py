@@ -43,6 +43,14 @@ class RunAnew:
     """Unfinished work on the same inputs. It keeps its view and its answers, even if the code was fixed."""
     checkpoint: Checkpoint | None = None
 
+    @property
+    def unchanged_files(self) -> list[dict[str, str]]:
+        """Its watched files as unfinished work left them. Only the run itself has edited them since."""
+        files = [self.checkpoint.watched] if self.checkpoint else []
+        if self.continues and self.continues.status != "started":
+            files.append(self.continues.watched)
+        return files
+
 
 @dataclass(frozen=True)
 class Refuse:

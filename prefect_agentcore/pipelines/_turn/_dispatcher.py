@@ -151,9 +151,7 @@ class Dispatcher:
             series=series,
             refreshed=refreshed,
             checkpoint=run.checkpoint,
-            unchanged_files=[
-                work.watched for work in (run.continues, run.checkpoint) if work and work.watched
-            ],
+            unchanged_files=run.unchanged_files,
         )
 
     async def _reuse_or_run(self, step: TaskStep, execution: Execution) -> Outcome:

@@ -62,6 +62,7 @@ def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> d
     setup = opening.setup(
         _Unwritten(opening.folder, 1),
         initial,
+        source.trails,
         answers={},
         stop=StopSignal(),
         reporter=orchestrator.reporter,

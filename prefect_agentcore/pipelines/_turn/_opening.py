@@ -47,6 +47,7 @@ from prefect_agentcore.runs import (
     StepId,
     Trail,
     read_bill,
+    totals_of,
 )
 
 
@@ -121,6 +122,7 @@ class Opening:
         self,
         journal: Journal,
         initial: Initial,
+        trails: Mapping[StepId, Trail],
         *,
         answers: Mapping[str, bool | str],
         stop: StopSignal,
@@ -151,7 +153,7 @@ class Opening:
             ledger_name=ledger.name if ledger else None,
             rerun=self.source.rerun if self.source else None,
         )
-        stop.max_seconds, stop.meter = definition.max_seconds, self._meter()
+        stop.max_seconds, stop.meter = definition.max_seconds, self._meter(trails)
         return Setup(
             manifest=manifest,
             journal=journal,
@@ -185,10 +187,10 @@ class Opening:
             return None, None
         return resolve_ledger(None if results is True else results, self._store, self.folder.run_id)
 
-    def _meter(self) -> Meter:
+    def _meter(self, trails: Mapping[StepId, Trail]) -> Meter:
         meter = Meter(self._definition.max_tokens, self._definition.max_cost)
         if self.manifest and (meter.max_tokens or meter.max_cost):
-            meter.by_execution["earlier turns"] = read_bill(self.folder).paid
+            meter.by_execution["earlier turns"] = read_bill(self.folder, totals_of(trails.values())).paid
         return meter
 
     def _workdir(self, state: Mapping[str, Any], earlier: Manifest | None) -> Path:

@@ -105,7 +105,7 @@ class Turn:
             trails = folder.trails()
         initial = initial or opening.initial(trails)
         reporter = self._orchestrator.reporter
-        setup = opening.setup(journal, initial, answers=answers, stop=self._stop, reporter=reporter)
+        setup = opening.setup(journal, initial, trails, answers=answers, stop=self._stop, reporter=reporter)
 
         # Put the run on record. The manifest makes it one, so what a rerun takes over goes first.
         if source:

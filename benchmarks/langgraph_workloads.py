@@ -1,15 +1,21 @@
-"""The append workload on LangGraph, with a SQLite checkpoint after each step."""
+"""The workloads on LangGraph, with a SQLite checkpoint after each step."""
 
+import asyncio
 import operator
 import os
 import time
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
+from langgraph.types import Send
+
+os.environ["LANGSMITH_TRACING"] = "false"
 
 
 def _extend(log: list[str], tails: Sequence[list[str]]) -> list[str]:
@@ -24,9 +30,8 @@ class _DeltaState(TypedDict):
     log: Annotated[list[str], DeltaChannel(_extend)]
 
 
-def measure(steps: int, payload: str, folder: Path, *, delta: bool) -> tuple[float, int]:
+def langgraph_appends(steps: int, payload: str, folder: Path, *, delta: bool) -> tuple[float, int]:
     """CPU milliseconds for one step, and the bytes stored. The graph is one node that loops."""
-    os.environ["LANGSMITH_TRACING"] = "false"
     graph: Any = StateGraph(_DeltaState if delta else _WholeState)
     graph.add_node("append", lambda state: {"log": [payload]})
     graph.add_edge(START, "append")
@@ -39,3 +44,22 @@ def measure(steps: int, payload: str, folder: Path, *, delta: bool) -> tuple[flo
         seconds = time.process_time() - started
     assert len(final["log"]) == steps
     return seconds / steps * 1e3, sum(path.stat().st_size for path in folder.iterdir())
+
+
+def langgraph_waiters(database: Path, items: int, seconds: float) -> None:
+    """A fan-out whose items all wait at once."""
+
+    async def wait(item: int) -> dict[str, list[str]]:
+        await asyncio.sleep(seconds)
+        return {"log": [str(item)]}
+
+    async def run() -> None:
+        graph: Any = StateGraph(_WholeState)
+        graph.add_node("wait", wait)
+        graph.add_conditional_edges(START, lambda state: [Send("wait", item) for item in range(items)])
+        async with AsyncSqliteSaver.from_conn_string(str(database)) as saver:
+            config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+            final = await graph.compile(checkpointer=saver).ainvoke({"log": []}, config, durability="sync")
+        assert len(final["log"]) == items
+
+    asyncio.run(run())

@@ -1,0 +1,62 @@
+"""Adding up what a run's calls used."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from prefect_agentcore.runs._calls import decode_batch
+from prefect_agentcore.runs._folder import Folder
+from prefect_agentcore.runs._identity import label_of
+from prefect_agentcore.runs._records import CallTotals, StepRecord
+from prefect_agentcore.runs._trails import Trail
+from prefect_agentcore.runs._usage import Bill, Usage, total
+
+Totals = Mapping[str, tuple[str, CallTotals]]
+"""By execution: the step's label, and the sum of its calls."""
+
+
+def totals_of(trails: Iterable[Trail]) -> Totals:
+    """Those of the executions that made calls and ended."""
+    return {
+        name: (execution.finished.label, execution.finished.calls)
+        for trail in trails
+        for name, execution in trail.executions.items()
+        if execution.finished and execution.finished.calls.batches
+    }
+
+
+def read_bill(folder: Folder, totals: Totals, records: Iterable[StepRecord] = ()) -> Bill:
+    """What a run's calls used. `records` give the order of the steps, and what other runs paid for."""
+    paid: defaultdict[str, Usage] = defaultdict(Usage)
+    reused: defaultdict[str, Usage] = defaultdict(Usage)
+    labels: dict[str, None] = {}
+    for record in records:
+        labels[record.label] = None
+        if record.turn == 0:
+            reused[record.label] += record.paid + record.replayed
+    for label, part in _parts(folder, totals):
+        labels[label] = None
+        paid[label] += part.paid
+        reused[label] += part.reused
+    steps = {label: Bill(paid=paid[label], reused=reused[label]) for label in labels}
+    return Bill(
+        paid=total(paid.values()),
+        reused=total(reused.values()),
+        steps={label: bill for label, bill in steps.items() if bill != Bill()},
+    )
+
+
+def _parts(folder: Folder, totals: Totals) -> Iterator[tuple[str, CallTotals]]:
+    """Calls are read only where no record sums them all up, as after a kill."""
+    by_execution: defaultdict[str, list[str]] = defaultdict(list)
+    for key in folder.keys("calls"):
+        by_execution[key.rpartition("/")[2].partition(".")[0]].append(key)
+    unsummed = []
+    for execution, keys in by_execution.items():
+        if execution in totals and totals[execution][1].batches == len(keys):
+            yield totals[execution]
+        else:
+            unsummed += keys
+    for key, body in folder.bodies_of(unsummed):
+        batch = decode_batch(key, body)
+        if batch.calls:
+            yield label_of(batch.calls[0].step), batch.added_to(CallTotals())
