@@ -59,8 +59,11 @@ class Extraction:
     ) -> Contribution:
         """Refresh the ancestors whose files have changed, then read what is the step's own."""
         revised = self.refresh(history.entries.values())
+        needs_an_entry = partial or producer.options.summary
+        if not (needs_an_entry or producer.extractors or recorded.files or recorded.facts):
+            return Contribution(revised=revised)
         entry = self._read(producer, recorded, source, partial)
-        if not (entry.facts or entry.file_digests or partial or producer.options.summary):
+        if not (needs_an_entry or entry.facts or entry.file_digests):
             return Contribution(revised=revised)
         entry = history.absorb([*revised, entry]).entries[entry.id]
         if source == "extracted" and not partial:

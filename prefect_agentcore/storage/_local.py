@@ -49,24 +49,27 @@ class LocalBucket:
     def read(self, key: str) -> bytes | None:
         with _guard("get"):
             try:
-                return self._path(key).read_bytes()
+                with open(self._file(key), "rb", buffering=0) as file:
+                    return file.read()
             except (FileNotFoundError, IsADirectoryError):
                 return None
 
     def write(self, key: str, body: bytes) -> None:
-        path = self._path(key)
-        with _draft(path.parent, [body]) as draft, _guard("put"):
-            os.replace(draft, path)
-            _sync_folder(path.parent)
+        file = self._file(key)
+        folder = os.path.dirname(file)
+        with _draft(folder, [body]) as draft, _guard("put"):
+            os.replace(draft, file)
+            _sync_folder(folder)
 
     def create(self, key: str, body: bytes) -> bool:
-        path = self._path(key)
-        with _draft(path.parent, [body]) as draft, _guard("put"):
+        file = self._file(key)
+        folder = os.path.dirname(file)
+        with _draft(folder, [body]) as draft, _guard("put"):
             try:
-                os.link(draft, path)
+                os.link(draft, file)
             except FileExistsError:
                 return False
-            _sync_folder(path.parent)
+            _sync_folder(folder)
             return True
 
     def delete(self, key: str) -> None:
@@ -136,9 +139,13 @@ class LocalBucket:
                     yield _info(prefix + entry.name, status, None)
 
     def _path(self, key: str) -> Path:
+        return Path(self._file(key))
+
+    def _file(self, key: str) -> str:
+        """The path as a string. Every step reads and writes, and making a `Path` is slow."""
         if f"/{_RESERVED}" in f"/{key}":
             raise InvalidInputError(f"On local disk, no part of a storage key may start with {_RESERVED!r}.")
-        return self.root / checked_key(key)
+        return os.path.join(self.root, checked_key(key))
 
     def _entries(self, prefix: str) -> list[os.DirEntry[str]]:
         folder = self._path(prefix.removesuffix("/")) if prefix else self.root
@@ -162,9 +169,9 @@ def _guard(operation: str) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _draft(folder: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
+def _draft(folder: str | Path, chunks: Iterable[bytes]) -> Iterator[str]:
     """A durable file that holds `chunks` under a hidden name, for the length of the block."""
-    path = folder / f"{_DRAFT}{secrets.token_hex(12)}"
+    path = os.path.join(folder, f"{_DRAFT}{secrets.token_hex(12)}")
     try:
         with _guard("put"):
             file = _open_new(path)
@@ -180,18 +187,18 @@ def _draft(folder: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
         yield path
     finally:
         with suppress(OSError):
-            path.unlink()
+            os.unlink(path)
 
 
-def _open_new(path: Path) -> BinaryIO:
+def _open_new(path: str) -> BinaryIO:
     # A concurrent delete may remove an empty folder between any two of these calls.
     for _ in range(_FOLDER_ATTEMPTS):
         try:
-            return path.open("xb", buffering=0)
+            return open(path, "xb", buffering=0)
         except FileNotFoundError:
             with suppress(FileNotFoundError):
-                _make_folder(path.parent)
-    return path.open("xb", buffering=0)
+                _make_folder(Path(path).parent)
+    return open(path, "xb", buffering=0)
 
 
 def _make_folder(folder: Path) -> None:
@@ -202,7 +209,7 @@ def _make_folder(folder: Path) -> None:
     _sync_folder(folder.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync_folder(folder: str | Path) -> None:
     if os.name == "nt":  # Windows cannot open a folder.
         return
     with suppress(FileNotFoundError):
