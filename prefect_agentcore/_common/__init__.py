@@ -1,4 +1,4 @@
-"""What every package needs: errors, stored documents, text, secrets and users' callbacks."""
+"""What every package needs: errors, stored documents, text, secrets, settings and users' callbacks."""
 
 from prefect_agentcore._common._callbacks import (
     call_off_loop as call_off_loop,
@@ -37,6 +37,10 @@ from prefect_agentcore._common._errors import (
 from prefect_agentcore._common._mappings import without_repeats as without_repeats
 from prefect_agentcore._common._prices import price as price
 from prefect_agentcore._common._secrets import MASK as MASK, Secrets as Secrets, holds_secret as holds_secret
+from prefect_agentcore._common._settings import (
+    may_be_in_a_file as may_be_in_a_file,
+    variable_of as variable_of,
+)
 from prefect_agentcore._common._text import (
     backtick_fence as backtick_fence,
     decode_text as decode_text,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
 
 from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._locations._settings import default_store
 from prefect_agentcore.results import Ledger
 from prefect_agentcore.runs import Folder, Manifest, Overview, Run, RunRecord, RunStore, find_run
 from prefect_agentcore.storage import Bucket, open_bucket
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 Store: TypeAlias = "ArtifactStore | str | Path | None"
 
-STORE_VARIABLE = "PREFECT_INTEGRATIONS_AGENTCORE_STORE"
 _UNSAVED = "unsaved-block:"
 _STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
 
@@ -54,8 +53,7 @@ def box_of(manifest: Manifest, store: Store) -> ArtifactBox:
 def loaded(store: Store) -> ArtifactStore | str | Path:
     """A block, a folder or a URL: the default is filled in, and a slug is loaded."""
     if store is None:
-        home = os.environ.get("PREFECT_HOME") or "~/.prefect"
-        store = os.environ.get(STORE_VARIABLE, "").strip() or Path(home, "agentcore").expanduser()
+        store = default_store()
     if isinstance(store, str) and store.startswith(_UNSAVED):
         raise InvalidInputError(
             f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with an endpoint of its own. "
