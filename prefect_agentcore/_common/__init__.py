@@ -35,6 +35,7 @@ from prefect_agentcore._common._errors import (
     UnknownVerbError as UnknownVerbError,
 )
 from prefect_agentcore._common._mappings import without_repeats as without_repeats
+from prefect_agentcore._common._per_process import PerProcess as PerProcess
 from prefect_agentcore._common._prices import price as price
 from prefect_agentcore._common._secrets import MASK as MASK, Secrets as Secrets, holds_secret as holds_secret
 from prefect_agentcore._common._settings import (

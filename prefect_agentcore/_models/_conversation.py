@@ -112,7 +112,7 @@ class Conversation:
             request=request,
         )
 
-    def replay(self, try_: Try) -> ModelResponse | None:
+    async def replay(self, try_: Try) -> ModelResponse | None:
         """The earlier answer. Without one, the call may now be paid for."""
         keys = [try_.repeat.key]
         if try_.format1 and (older := format1_key(self._calls, try_.format1)):
@@ -122,6 +122,7 @@ class Conversation:
                 self._on_usage(call.usage)
                 self._note_answer(try_, key, call.answer)
                 return response_from(call.answer)
+        await self._calls.before_call()
         if self._capped:
             self._calls.check_budget()
         return None

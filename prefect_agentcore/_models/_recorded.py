@@ -79,7 +79,7 @@ class RecordedModel(WrapperModel):
             return
         request = with_view(messages, conversation.view), model_settings, parameters
         try_ = conversation.begin(self.wrapped, *request)
-        if earlier := conversation.replay(try_):
+        if earlier := await conversation.replay(try_):
             yield CompletedStreamedResponse(earlier, model_request_parameters=parameters, replay_events=True)
             return
         has_opened = False
@@ -97,7 +97,7 @@ class RecordedModel(WrapperModel):
             raise
 
     async def _answer(self, try_: Try, send: Callable[[], Awaitable[ModelResponse]]) -> ModelResponse:
-        if earlier := self._conversation.replay(try_):
+        if earlier := await self._conversation.replay(try_):
             return earlier
         try:
             with self._sending():

@@ -7,7 +7,11 @@ from prefect_agentcore.agents._defaults import (
     with_first_defaults as with_first_defaults,
 )
 from prefect_agentcore.agents._facts import hides_facts as hides_facts, look_up as look_up
-from prefect_agentcore.agents._interruptions import Interruption as Interruption, Unanswered as Unanswered
+from prefect_agentcore.agents._interruptions import (
+    Halted as Halted,
+    Interruption as Interruption,
+    Unanswered as Unanswered,
+)
 from prefect_agentcore.agents._masking import with_environment as with_environment
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls

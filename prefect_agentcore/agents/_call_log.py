@@ -7,13 +7,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from prefect_agentcore._common import Secrets, digest
+from prefect_agentcore._common import RunRefusedError, Secrets, StorageError, digest
 from prefect_agentcore.agents._call_writer import CallWriter
-from prefect_agentcore.agents._interruptions import OverBudget
+from prefect_agentcore.agents._interruptions import Halted, OverBudget
 from prefect_agentcore.agents._repeats import Repeat, Repeats
 from prefect_agentcore.runs import Call, CallTotals, Journal, Meter, Request, StepCalls, StepId, Usage
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class CallLog:
         self.repeats = Repeats()
         self.paid = Usage()
         self.replayed = Usage()
-        self.over_budget = False
+        self.is_interrupted = False
+        """Whether a cap or a fault has ended the attempt, even if the body swallowed the exception."""
         self.follows_failure = False
         """Whether the last attempt raised, as opposed to being killed, stopped or made to wait."""
         self.format1_keys: list[str] = []
@@ -71,7 +74,8 @@ class CallLog:
             same_as_now: Gives the bases that count as unchanged. Volatile answers hold only if the last
                 call was stored on one of them.
         """
-        stored = StepCalls(self._journal.folder, self._blank.step)
+        folder, hold = self._journal.folder, self._journal.outages.hold
+        stored = hold(lambda: StepCalls(folder, self._blank.step))
         self._writer = CallWriter(self._journal, self._basis, stored.shared)
         calls = [call for call in stored.calls if not call.replayed]
         if not calls:
@@ -84,7 +88,7 @@ class CallLog:
             if call.key and (not call.volatile or call.series == self._blank.series):
                 self._answered[call.key] = replace(call, answer=stored.answer_of(call))
         self.format1_keys = [call.key for call in stored.in_format1 if call.key]
-        ending = self._journal.folder.finished(self._blank.step, last.execution)
+        ending = hold(lambda: folder.finished(self._blank.step, last.execution))
         self.follows_failure = ending is not None and ending.status == "failed"
 
     def start_attempt(self, repeats: Repeats) -> None:
@@ -167,7 +171,8 @@ class CallLog:
         )
         self._writer.add(call, request)
         if urgent:
-            self._writer.write()
+            with self.halting_on_faults():
+                self._writer.write(paid=True)
         if key is not None:
             self._answered[key] = call
             _note_in_outer_call(key)
@@ -185,8 +190,28 @@ class CallLog:
         """
         if unfinished and self._writer.last_basis and self._writer.last_basis != self._basis():
             self._writer.add(self._blank)
-        self._writer.write()
+        self._writer.write(paid=not self._journal.outages.fault)
         return self._writer.totals
+
+    def hold(self, operation: Callable[[], _Result]) -> _Result:
+        """Do something with the store that a finished call's result depends on, riding out an outage."""
+        with self.halting_on_faults():
+            return self._journal.outages.hold(operation, paid=True)
+
+    @contextmanager
+    def halting_on_faults(self) -> Iterator[None]:
+        """End the attempt if the record cannot be written. That is nothing for the body to handle."""
+        try:
+            yield
+        except (StorageError, RunRefusedError) as fault:
+            self.is_interrupted = True
+            raise Halted from fault
+
+    async def before_call(self) -> None:
+        """Wait until a call's result could be recorded, or end the attempt. Call this before any new call."""
+        if fault := await self._journal.writable():
+            self.is_interrupted = True
+            raise Halted from fault
 
     def at_cap(self) -> bool:
         return self._meter.exceeded() is not None
@@ -194,7 +219,7 @@ class CallLog:
     def check_budget(self) -> None:
         """End the attempt if the run has reached a cap. Call this before paying for anything."""
         if self.at_cap():
-            self.over_budget = True
+            self.is_interrupted = True
             raise OverBudget
 
     def _bill_as_reused(self, call: Call) -> None:

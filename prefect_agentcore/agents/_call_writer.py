@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 import threading
-import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from prefect_agentcore._common import encode
 from prefect_agentcore.runs import (
@@ -20,8 +19,14 @@ from prefect_agentcore.runs import (
     batch_name,
 )
 
-_TRUST_SECONDS = 5
-"""For this long after a check that the run is still ours, a tool's result is written without another."""
+
+@dataclass(frozen=True)
+class _Write:
+    """Calls that go into one document."""
+
+    number: int
+    basis: str
+    calls: list[tuple[Call, Request | None]]
 
 
 class CallWriter:
@@ -41,50 +46,47 @@ class CallWriter:
         self._requests = RequestPacker()
         self._waiting: list[tuple[Call, Request | None]] = []
         self._numbers = itertools.count(1)
-        self._checked_at: float | None = None
+        self._unwritten: list[_Write] = []
         self._lock = threading.Lock()
 
     def add(self, call: Call, request: Request | None = None) -> None:
         with self._lock:
             self._waiting.append((call, request))
 
-    def write(self) -> None:
-        """Store the calls that are waiting. If that fails, they wait for the next write."""
+    def write(self, *, paid: bool) -> None:
+        """Store the calls that are waiting. If that fails, the next write tries them again."""
         with self._lock:  # The batch with the highest number must hold the newest basis.
-            if not self._waiting:
-                return
-            basis, number = self._basis(), next(self._numbers)
-            waiting, self._waiting = self._waiting, []
+            if self._waiting:
+                self._unwritten.append(_Write(next(self._numbers), self._basis(), self._waiting))
+                self._waiting = []
+            writes, self._unwritten = self._unwritten, []
         try:
-            self._write(waiting, basis, number)
-        except BaseException:
-            with self._lock:
-                self._waiting[:0] = waiting
-            raise
+            while writes:
+                self._write(writes[0], paid)
+                del writes[0]
+        finally:
+            with self._lock:  # Under the same number, since a write that failed may have landed.
+                self._unwritten[:0] = writes
 
-    def _write(self, waiting: list[tuple[Call, Request | None]], basis: str, number: int) -> None:
+    def _write(self, write: _Write, paid: bool) -> None:
         packer = Packer(self._stored_values)
         calls = []
-        for call, request in waiting:
+        for call, request in write.calls:
             stored_request = self._requests.pack(request, packer) if request else None
-            calls.append(replace(call, answer=packer.pack(call.answer), request=stored_request, basis=basis))
-        # A model's answer leads to tools, and to more spending, so an owner who lost the run stops here.
-        self._check_owner(always=any(call.model and not call.replayed for call in calls))
-        name = batch_name(calls[0].step, calls[0].execution, number)
+            calls.append(
+                replace(call, answer=packer.pack(call.answer), request=stored_request, basis=write.basis)
+            )
         batch = Batch(calls=tuple(calls), shared=packer.new)
-        self._journal.put(name, encode(batch))
+        # A model's answer leads to tools, and to more spending, so an owner who lost the run stops here.
+        has_an_answer = any(call.model and not call.replayed for call in calls)
+        name = batch_name(calls[0].step, calls[0].execution, write.number)
+        self._journal.put(name, encode(batch), paid=paid, trusting=not has_an_answer)
 
         # Only now may other batches refer to this one.
         self._stored_values.update(packer.new)
-        for _, request in waiting:
+        for _, request in write.calls:
             if request:
                 self._requests.stored(request)
         with self._lock:
-            self.last_basis = basis
+            self.last_basis = write.basis
             self.totals = batch.added_to(self.totals)
-
-    def _check_owner(self, *, always: bool) -> None:
-        now = time.monotonic()
-        if always or self._checked_at is None or now - self._checked_at > _TRUST_SECONDS:
-            self._journal.check_owner()
-            self._checked_at = now

@@ -11,3 +11,7 @@ class Unanswered(Interruption):
 
 class OverBudget(Interruption):
     """The run has reached a cap."""
+
+
+class Halted(Interruption):
+    """The step may not go on, by no fault of its own: its work cannot be recorded, or the time is up."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from prefect_agentcore._common import digest
 from prefect_agentcore.agents._running_step import RunningStep
-from prefect_agentcore.artifacts import Origin, Ticket
+from prefect_agentcore.artifacts import ArtifactBox, Origin, Ticket
 
 _KIND = "tool-result"
 _PREVIEW_BYTES = 2000
@@ -49,27 +49,36 @@ class Ticketing:
         box, calls = self.step.artifacts, self.step.calls
         key = digest("ticket", self.tool, self.tool_call_id, media_type, hashlib.sha256(body).hexdigest())
         earlier = calls.find(key)
-        if earlier and (ticket := box.head(earlier.answer)):
+        if earlier and (ticket := calls.hold(lambda: box.head(earlier.answer))):
             self.step.add_ticket(ticket)
             return ticket
         origin = Origin(tool_call_id=self.tool_call_id)
-        ticket = box.put(body, kind=_KIND, media_type=media_type, label=self.tool, origin=origin)
+        ticket = calls.hold(
+            lambda: box.put(body, kind=_KIND, media_type=media_type, label=self.tool, origin=origin)
+        )
         calls.record(key, ticket.ref, urgent=False)
         return ticket
 
 
 def read_range(step: RunningStep, ref: str, start: int, length: int) -> str | None:
     """Part of a stored result. No gate judges this, so it opens nothing but this run's tool results."""
-    box = step.artifacts
+    found = step.calls.hold(
+        lambda: _read(step.artifacts, ref, start, start + max(length, _LONGEST_CHARACTER))
+    )
+    if found is None:
+        return None
+    ticket, body = found
+    text, used = _whole_characters(body)
+    start = min(start, ticket.bytes)
+    return f"[Bytes {start} to {start + used} of {ticket.bytes}.]\n{text}"
+
+
+def _read(box: ArtifactBox, ref: str, start: int, end: int) -> tuple[Ticket, bytes] | None:
     ticket = box.head(ref)
     if ticket is None or ticket.kind != _KIND:
         return None
-    stream = box.get_stream(ref, start, start + max(length, _LONGEST_CHARACTER))
-    if stream is None:
-        return None
-    text, used = _whole_characters(b"".join(stream))
-    start = min(start, ticket.bytes)
-    return f"[Bytes {start} to {start + used} of {ticket.bytes}.]\n{text}"
+    stream = box.get_stream(ref, start, end)
+    return None if stream is None else (ticket, b"".join(stream))
 
 
 def _whole_characters(body: bytes) -> tuple[str, int]:

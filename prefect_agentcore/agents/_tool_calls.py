@@ -45,6 +45,7 @@ async def call_tool_once(
             await asyncio.to_thread(step.repeat_effects, key, outcome.effects)
         return outcome
 
+    await step.calls.before_call()
     with step.calls.enclosing(key) as inner, step.collecting_effects(key) as effects:
         outcome = await run()
     if durable or key in step.activity.asked.values():

@@ -54,6 +54,7 @@ async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:
         verdict = Verdict(**earlier.answer)
         count(gated.memory, verdict)
         return verdict
+    await calls.before_call()
     with calls.enclosing(key) as inner:
         verdict = await gated.judge(gated.memory)
     verdict = Verdict(**calls.secrets.mask_json(asdict(verdict)))

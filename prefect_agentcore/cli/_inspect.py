@@ -77,6 +77,8 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
         print_json(
             {
                 **summary(record_of(run).overview),
+                "status": run.status,
+                "reason": run.reason,
                 "steps": steps,
                 "questions": [{name: getattr(q, name) for name in _QUESTION_FIELDS} for q in run.questions],
                 "bill": asdict(run.bill),

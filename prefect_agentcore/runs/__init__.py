@@ -39,6 +39,12 @@ from prefect_agentcore.runs._folder import (
     record_name as record_name,
     turn_name as turn_name,
 )
+from prefect_agentcore.runs._gaps import (
+    LOST_EXECUTION as LOST_EXECUTION,
+    count_records as count_records,
+    find_gap as find_gap,
+    lost_marker as lost_marker,
+)
 from prefect_agentcore.runs._identity import (
     INPUT as INPUT,
     Part as Part,
@@ -54,6 +60,7 @@ from prefect_agentcore.runs._journal import Journal as Journal
 from prefect_agentcore.runs._lease import owning as owning, refuse_if_alive as refuse_if_alive
 from prefect_agentcore.runs._log import standing_records as standing_records
 from prefect_agentcore.runs._offers import OFFERS as OFFERS, Offer as Offer
+from prefect_agentcore.runs._outages import Outages as Outages
 from prefect_agentcore.runs._pruning import (
     OldRun as OldRun,
     delete_offers as delete_offers,

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
+import math
 import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from prefect_agentcore._common import RunRefusedError, encode
+from prefect_agentcore._common import AgentcoreError, PerProcess, RunRefusedError, StorageError, encode
 from prefect_agentcore.runs._checkpoints import Checkpoint, CheckpointEncoder
 from prefect_agentcore.runs._folder import Folder, record_name, turn_name, view_name
+from prefect_agentcore.runs._outages import Outages
 from prefect_agentcore.runs._records import StepRecord
-from prefect_agentcore.runs._views import split_view
+from prefect_agentcore.runs._views import ViewPart, split_view
+
+_TRUST_SECONDS = 5
+"""For this long after a check, the run is taken to be ours. A takeover needs a longer silence."""
+_POLL_SECONDS = 0.05
 
 
 class Journal:
@@ -18,39 +29,55 @@ class Journal:
     def __init__(self, folder: Folder, turn: int) -> None:
         self.folder = folder
         self.turn = turn
+        self.outages = Outages()
+        self._token = uuid.uuid4().hex
+        self._checked_at = -math.inf
         self._stored_views: set[str] = set()
         self._views_lock = threading.Lock()
 
     def check_owner(self) -> None:
-        """Raise `RunRefusedError` if a later turn has been claimed."""
+        """Raise `RunRefusedError` if a later turn has been claimed. No more work starts after that."""
+        asked_at = time.monotonic()
         if self.folder.bucket.read(self.folder.key(turn_name(self.turn + 1, "claim"))) is not None:
-            raise RunRefusedError(
+            self.outages.fault = RunRefusedError(
                 f"Another process has taken over run {self.folder.run_id}, so this one may not write."
             )
+            raise self.outages.fault
+        self._checked_at = asked_at
 
     def write(self, name: str, document: object) -> None:
+        """Try once to store a document."""
         self.check_owner()
-        self.put(name, encode(document))
+        self.folder.bucket.write(self.folder.key(name), encode(document))
 
-    def put(self, name: str, body: bytes) -> None:
-        """Write, for a caller that has checked the owner lately.
+    def put(self, name: str, body: bytes, *, paid: bool = False, trusting: bool = False) -> None:
+        """Store a document, riding out an outage.
 
-        A write that slips past that check is harmless: the new owner's executions are numbered higher.
+        A write that slips past the check of the owner is harmless: the new owner's executions are
+        numbered higher.
+
+        Args:
+            paid: As for `Outages.hold`.
+            trusting: Whether a recent check of the owner will do for the first try.
         """
-        self.folder.bucket.write(self.folder.key(name), body)
+
+        def write() -> None:
+            nonlocal trusting
+            if not (trusting and self._was_checked_lately()):
+                self.check_owner()
+            trusting = False
+            self.folder.bucket.write(self.folder.key(name), body)
+
+        self.outages.hold(write, paid=paid)
 
     def record(self, execution: str, record: StepRecord) -> None:
         """Store that an execution started, or how it ended."""
-        self.check_owner()
+        paid = record.complete and not record.structural
         record, parts = split_view(record)
         if not self._stored_views.issuperset(parts):
-            with self._views_lock:  # The items of a fan-out all come with the same parts.
-                for name, part in parts.items():
-                    if name not in self._stored_views:
-                        self.folder.bucket.create(self.folder.key(view_name(name)), encode(part))
-                        self._stored_views.add(name)
+            self.outages.hold(lambda: self._store_views(parts), paid=paid)
         kind = "started" if record.status == "started" else "finished"
-        self.put(record_name(record.step, execution, kind), encode(record))
+        self.put(record_name(record.step, execution, kind), encode(record), paid=paid)
 
     def checkpoint(self, execution: str, checkpoint: Checkpoint, encoder: CheckpointEncoder) -> None:
         """Store an execution's progress. All its checkpoints go through one encoder, one at a time."""
@@ -58,13 +85,60 @@ class Journal:
         def name(patch: int) -> str:
             return record_name(checkpoint.step, execution, f"patch-{patch:07d}" if patch else "checkpoint")
 
-        self.check_owner()
         number, body = encoder.encode(checkpoint)
-        self.put(name(number), body)
+        self.put(name(number), body, paid=True)
         outdated = range(1, encoder.patches + 1) if number == 0 else ()
         encoder.stored(number)
-        for patch in outdated:
-            self.folder.bucket.delete(self.folder.key(name(patch)))
+        with suppress(StorageError):  # A patch that is left behind is never applied.
+            for patch in outdated:
+                self.folder.bucket.delete(self.folder.key(name(patch)))
+
+    def wait_until_writable(self) -> AgentcoreError | None:
+        """Wait out an outage before paying for anything. Gives the reason if nothing may start."""
+        while self.outages.is_holding and not self.outages.fault:
+            time.sleep(_POLL_SECONDS)
+        if not (self.outages.fault or self._was_checked_lately()):
+            with suppress(AgentcoreError):  # It is the fault now.
+                self.outages.hold(self.check_owner)
+        return self.outages.fault
+
+    async def writable(self) -> AgentcoreError | None:
+        """As `wait_until_writable`, without blocking the loop."""
+        while self.outages.is_holding and not self.outages.fault:
+            await asyncio.sleep(_POLL_SECONDS)
+        if self.outages.fault or self._was_checked_lately():
+            return self.outages.fault
+        return await asyncio.to_thread(self.wait_until_writable)
+
+    def _was_checked_lately(self) -> bool:
+        return not self.outages.fault and time.monotonic() - self._checked_at < _TRUST_SECONDS
+
+    def _store_views(self, parts: dict[str, ViewPart]) -> None:
+        with self._views_lock:  # The items of a fan-out all come with the same parts.
+            for name, part in parts.items():
+                if name not in self._stored_views:
+                    self.check_owner()
+                    self.folder.bucket.create(self.folder.key(view_name(name)), encode(part))
+                    self._stored_views.add(name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.folder, self.turn)
+        outages = self.outages
+        return _journal_of_this_process, (
+            self._token,
+            self.folder,
+            self.turn,
+            outages.hold_seconds,
+            outages.warn,
+        )
+
+
+_unpickled: PerProcess[Journal] = PerProcess()
+
+
+def _journal_of_this_process(
+    token: str, folder: Folder, turn: int, hold_seconds: float, warn: Callable[[str], None]
+) -> Journal:
+    """The steps in one worker share a journal, so that each knows of an outage that another has met."""
+    journal = Journal(folder, turn)
+    journal.outages = Outages(hold_seconds, warn)
+    return _unpickled.first(token, journal)

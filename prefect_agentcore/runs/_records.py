@@ -21,6 +21,7 @@ class RunStatus(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     WAITING = "waiting"
+    DAMAGED = "damaged"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +89,12 @@ class Ending:
     at: float
     reason: str | None = None
     questions: tuple[Question, ...] = ()
+    records: int = 0
+    """How many finished records the run had, so that a missing one is noticed. 0 if that is not known."""
+    acted: tuple[StepId, ...] = ()
+    """The non-idempotent steps that had run."""
+    knows_all_acts: bool = True
+    """False if records had been lost before, and with them the knowledge of which steps had run."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,7 +59,7 @@ class Run:
         name: That flow run's name.
         pipeline: The flow's name.
         status: How it stands.
-        reason: Why it failed or stopped.
+        reason: Why it failed, stopped or is damaged.
         created: When it first started.
     """
 
@@ -68,8 +68,8 @@ class Run:
         self.id = overview.manifest.id
         self.name = overview.manifest.name
         self.pipeline = overview.manifest.pipeline
-        self.status = overview.status
-        self.reason = overview.reason
+        self.status = record.status
+        self.reason = record.reason
         self.created = overview.created
         self._record = record
 

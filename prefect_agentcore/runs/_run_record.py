@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from prefect_agentcore._common import RecordError, RunNotFoundError
 from prefect_agentcore.runs._bill import totals_of
 from prefect_agentcore.runs._folder import Folder, TurnRecord
+from prefect_agentcore.runs._gaps import find_gap, lost_marker
 from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._lease import seems_alive
 from prefect_agentcore.runs._log import standing_records
@@ -71,12 +72,26 @@ class RunRecord:
         self, overview: Overview, trails: Mapping[StepId, Trail], answered: Collection[str], store: RunStore
     ) -> None:
         self.overview = overview
+        self.gap = None if overview.alive else find_gap(trails, overview.turn)
         self.steps = standing_records(trails.values())
+        if self.gap:
+            recorded = {record.step for record in self.steps}
+            self.steps += [lost_marker(step) for step in self.gap.acted if step not in recorded]
         self.commits = [record for record in self.steps if record.complete]
         self.answered = frozenset(answered)
         """The keys of the questions that have an answer."""
         self.call_totals = totals_of(trails.values())
         self._store: RunStore | None = store
+
+    @property
+    def status(self) -> RunStatus:
+        return RunStatus.DAMAGED if self.gap else self.overview.status
+
+    @property
+    def reason(self) -> str | None:
+        if self.gap:
+            return "A step's record is missing from the store. `resume` does again what is lost."
+        return self.overview.reason
 
     @property
     def has_store(self) -> bool:

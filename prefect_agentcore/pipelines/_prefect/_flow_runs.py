@@ -63,17 +63,19 @@ def _new_turn(call_function: Callable[[], object]) -> Turn:
     request = requested.get()
     if request and request.function is not flow.fn:
         request = None
+    first_id = flow_run.id if request else _first_attempt(flow_run)
     invocation = Invocation(
         flow=flow,
         parameters=context.parameters or {},
         call_function=call_function,
-        run_id=str(flow_run.id if request else _first_attempt(flow_run)),
+        run_id=str(first_id),
         flow_run_id=str(flow_run.id),
         flow_run_name=flow_run.name,
         deployed=flow_run.deployment_id is not None and flow_run.parent_task_run_id is None,
         entrypoint=_entrypoint(flow),
+        timeout_seconds=flow.timeout_seconds,
     )
-    return Turn(invocation, request, PrefectOrchestrator(context.task_runner))
+    return Turn(invocation, request, PrefectOrchestrator(context.task_runner, flow_run, first_id))
 
 
 def _take(turn: Turn) -> Run | State[object]:
@@ -85,20 +87,21 @@ def _take(turn: Turn) -> Run | State[object]:
 
 def _as_flow_result(result: TurnResult) -> Run | State[object]:
     """Prefect retries only a Failed run, so the states of an unfinished one are of the type Cancelled."""
-    run, failure, opening = result.run, result.failure, result.opening
+    run, ending, failure, opening = result.run, result.ending, result.failure, result.opening
     if result.interruption and not isinstance(result.interruption, KeyboardInterrupt):
         raise result.interruption  # Prefect's own signal: it sets the state.
-    if run.status == RunStatus.DONE:
+    if ending.status == RunStatus.DONE:
         return run
     advice = f"Continue with: {opening.command('resume')}"
     if failure:
         if failure.needs_force:
             advice += " --force"
-        failure.error.add_note(f"Run {run.name!r} failed at step {failure.label!r}. {advice}")
+        what = "has stopped" if failure.is_outside else f"failed at step {failure.label!r}"
+        failure.error.add_note(f"Run {run.name!r} {what}. {advice}")
         raise failure.error
-    if run.status == RunStatus.STOPPED:
-        stopped = RunStopped(f"Run {run.name!r} has stopped. {run.reason}\n{advice}", run=run)
-        return Cancelled(name="Stopped", message=run.reason, data=stopped)
+    if ending.status == RunStatus.STOPPED:
+        stopped = RunStopped(f"Run {run.name!r} has stopped. {ending.reason}\n{advice}", run=run)
+        return Cancelled(name="Stopped", message=ending.reason, data=stopped)
     if opening.claim.deployed:
         suspend_for(run.questions, result.number)
     waiting = RunWaiting(

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
+from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import PrefectSignal
-from prefect.task_runners import TaskRunner
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from prefect_agentcore.pipelines._declare import TaskStep
+from prefect_agentcore.pipelines._prefect._earlier_attempts import earlier_attempts, note_not_begun
 from prefect_agentcore.pipelines._prefect._forms import store_submitted
+from prefect_agentcore.pipelines._prefect._handles import LoopAllowance
+from prefect_agentcore.pipelines._prefect._server_faults import is_server_fault
 from prefect_agentcore.pipelines._prefect._settling import settle
 from prefect_agentcore.pipelines._prefect._subflows import run_subflow
 from prefect_agentcore.pipelines._prefect._tasks import run_task, show_task
 from prefect_agentcore.pipelines._step import Execution
+from prefect_agentcore.pipelines._turn import EarlierAttempts
 from prefect_agentcore.runs import Claim, Folder, StepRecord, TurnRecord
 from prefect_agentcore.ui import log, publish_run, publish_step, warn
 
@@ -24,22 +30,32 @@ class PrefectReporter:
 
     log = staticmethod(log)
     warn = staticmethod(warn)
+    is_server_fault = staticmethod(is_server_fault)
     step_ended = staticmethod(publish_step)
 
 
 class PrefectOrchestrator:
-    """The `Orchestrator` of one flow run."""
+    """The `Orchestrator` of one flow run.
+
+    Args:
+        first_id: The flow run of its first attempt. Only a subflow's differs from its own.
+    """
 
     reporter = PrefectReporter()
     signals = (PrefectSignal,)
     run_nested = staticmethod(run_subflow)
     show_run = staticmethod(publish_run)
 
-    def __init__(self, runner: TaskRunner[Any]) -> None:
+    def __init__(self, runner: TaskRunner[Any], flow_run: FlowRun, first_id: UUID) -> None:
         self._runner = runner
+        self._flow_run = flow_run
+        self._first_id = first_id
+        self._loops = LoopAllowance()
 
     async def run(self, step: TaskStep, execution: Execution) -> tuple[StepRecord | BaseException, UUID]:
-        return await run_task(self._runner, step, execution)
+        needs_a_loop = step.is_async and type(self._runner) is ThreadPoolTaskRunner
+        async with self._loops.one() if needs_a_loop else nullcontext():
+            return await run_task(self._runner, step, execution)
 
     def show(
         self, state: str, name: str, label: str, after: Sequence[UUID], message: str | None = None
@@ -50,3 +66,9 @@ class PrefectOrchestrator:
         store_submitted(folder, last)
         if last.ending is None or last.claim.flow_run_id != claim.flow_run_id:
             settle(last.claim.flow_run_id, claim.flow_run_id, claim.flow_run_name)
+
+    def earlier_attempts(self) -> EarlierAttempts | None:
+        return earlier_attempts(self._flow_run, self._first_id)
+
+    def note_not_begun(self) -> None:
+        note_not_begun(self._flow_run)

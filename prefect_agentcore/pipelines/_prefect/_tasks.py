@@ -19,7 +19,9 @@ from prefect.states import Cancelled, Completed
 from prefect.task_engine import run_task_sync
 from prefect.task_runners import TaskRunner
 
+from prefect_agentcore._common import StepFailedError
 from prefect_agentcore.pipelines._declare import TaskStep
+from prefect_agentcore.pipelines._prefect._time_limits import TimeLimit
 from prefect_agentcore.pipelines._step import Execution
 from prefect_agentcore.runs import StepRecord
 from prefect_agentcore.ui import note_ended
@@ -38,16 +40,23 @@ def task_of(step: TaskStep) -> Task[..., Any]:
 
 
 def _make_task(step: TaskStep) -> Task[..., Any]:
+    given = {option: value for option, value in step.task_options.items() if value is not None}
+    timeout = given.pop("timeout_seconds", None)
+    timeout = float(timeout) if timeout else None
+
+    def is_limited(job: Execution) -> bool:
+        return timeout is not None or job.setup.stop.deadline is not None
+
     # The parameter is `job`, since a step's `task_run_name` or hooks may name it.
     def run(job: Execution, after: None = None) -> Any:
-        return _result(job.run())
+        return _result(job.run(TimeLimit(job.setup, timeout).call) if is_limited(job) else job.run())
 
     async def run_async(job: Execution, after: None = None) -> Any:
-        return _result(await job.run_async())
+        work = job.run_async(TimeLimit(job.setup, timeout).call_async) if is_limited(job) else job.run_async()
+        return _result(await work)
 
     function = run_async if step.is_async else run
     function.__name__ = function.__qualname__ = step.name
-    given = {option: value for option, value in step.task_options.items() if value is not None}
     defaults: dict[str, Any] = {
         "name": step.name,
         "description": inspect.getdoc(step.body),
@@ -66,13 +75,17 @@ def agentcore_failed(task: Task[..., Any], task_run: TaskRun, state: State[Any])
 
     def record() -> None:
         with suppress(Exception):  # The turn finds no record, tries again and reports it.
-            error = state.result(raise_on_failure=False, _sync=True)  # type: ignore[call-overload]
-            timed_out = state.name == "TimedOut" or not isinstance(error, BaseException)
-            context.parameters["job"].fail(str(state.message) if timed_out else error)
+            context.parameters["job"].fail(_error_of(state))
 
     if task.isasync:  # Its engine awaits what a hook gives, and other steps may share its loop.
         return asyncio.to_thread(record)
     return record()
+
+
+def _error_of(state: State[Any]) -> BaseException:
+    # `state.result()` would start an event loop, and waits for ever if there is no file handle for one.
+    error = getattr(state.data, "result", state.data)
+    return error if isinstance(error, BaseException) else StepFailedError(state.message)
 
 
 class _Handle:

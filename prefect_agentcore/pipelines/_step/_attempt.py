@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from prefect_agentcore.agents import (
@@ -123,7 +124,8 @@ class Attempt:
                 requests=requests,
                 last_request=last_request,
             )
-            self._store_checkpoint(progress)
+            with self.calls.halting_on_faults():
+                self._store_checkpoint(progress)
         self.reported_calls.checkpoint_stored()
 
     @contextmanager
@@ -156,4 +158,6 @@ class Attempt:
             self._tool_writes[key] = len(effects.writes)
         self.answered |= effects.answered
         self.recorder.add(effects.files, effects.facts)
-        self.tickets.extend(filter(None, map(self.artifacts.head, effects.tickets)))
+        for ref in effects.tickets:
+            if ticket := self.calls.hold(partial(self.artifacts.head, ref)):
+                self.add_ticket(ticket)

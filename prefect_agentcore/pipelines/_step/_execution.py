@@ -7,15 +7,17 @@ that Prefect shows as Completed is never run again by a resume.
 from __future__ import annotations
 
 import asyncio
+import operator
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
-from prefect_agentcore._common import digest, settled
-from prefect_agentcore.agents import CallLog, Interruption
+from prefect_agentcore._common import AgentcoreError, digest, settled
+from prefect_agentcore.agents import CallLog, Halted, Interruption
 from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
@@ -56,38 +58,44 @@ class Execution:
         self._started = time.monotonic()
         self._outcome: StepRecord | None = None
         self._stored: StepRecord | None = None
+        self._lost_to: AgentcoreError | None = None
 
-    def run(self) -> StepRecord:
-        """Make one attempt with a sync body. What the body raises is raised: see `fail`."""
-        if self._needs_body():
+    def run(self, limit: Callable[[Callable[[], Any]], Any] = operator.call) -> StepRecord:
+        """Make one attempt with a sync body, called through `limit`. What it raises is raised: see `fail`."""
+        if self._needs_body(self.setup.journal.wait_until_writable()):
             self._prepare()
             with self._attempting() as attempt:
-                self._take(attempt, settled(self.step.body(StepContext(attempt))))
+                self._take(attempt, limit(lambda: settled(self.step.body(StepContext(attempt)))))
         return self._finish()
 
-    async def run_async(self) -> StepRecord:
+    async def run_async(self, limit: Callable[[Callable[[], Any]], Any] = operator.call) -> StepRecord:
         """As `run`. Other steps may share the loop, so it never waits for the store or the disk."""
-        if self._needs_body():
+        if self._needs_body(await self.setup.journal.writable()):
             if self._prepares_slowly():
                 await asyncio.to_thread(self._prepare)
             else:
                 self._prepare()
             with self._attempting() as attempt:
-                self._take(attempt, await self.step.body(StepContext(attempt)))
+                self._take(attempt, await limit(lambda: self.step.body(StepContext(attempt))))
         return await asyncio.to_thread(self._finish)
 
     def skip(self) -> StepRecord:
         return self._store(self._conclude("skipped"))
 
-    def fail(self, error: BaseException | str) -> StepRecord:
-        """After the last attempt. A time-out that came after the body's end loses nothing."""
+    def fail(self, error: BaseException) -> StepRecord:
+        """After the last attempt. Unless the fault is the step's own, it is left unfinished."""
         if self._outcome is None:
-            self._outcome = self._conclude("failed", self.setup.describe(error))
+            cause = self.setup.outside_cause(error) or self.setup.journal.outages.fault
+            if cause or self.setup.stop.interruption():
+                self._outcome = self._conclude("stopped", self.setup.describe(cause or error))
+            else:
+                self._outcome = self._conclude("failed", self.setup.describe(error))
         return self._store(self._outcome)
 
     def stored(self) -> StepRecord | None:
         """The record that the task left, in whatever process it ran."""
-        return self.setup.journal.folder.finished(self.slot.id, self.name)
+        journal = self.setup.journal
+        return self._stored or journal.outages.hold(lambda: journal.folder.finished(self.slot.id, self.name))
 
     @cached_property
     def view(self) -> Cut:
@@ -119,9 +127,11 @@ class Execution:
         state = {key: cell.digest for key, cell in self.slot.start.snapshot.cells.items()}
         return digest(self.slot.start.tokens, self.assignment.given, files, state)
 
-    def _needs_body(self) -> bool:
-        """Not if the run stopped while it was queued, nor in a retry after its record's write failed."""
-        if self._outcome is None and self._attempt is None and self.setup.stop.reason():
+    def _needs_body(self, fault: AgentcoreError | None) -> bool:
+        """Not if the run has stopped since it was queued, nor in a retry after its record's write failed."""
+        stop = self.setup.stop
+        must_stop = stop.reason() if self._attempt is None else stop.interruption()
+        if self._outcome is None and (fault or must_stop):
             self._outcome = self._conclude("stopped")
         return self._outcome is None
 
@@ -146,6 +156,8 @@ class Execution:
         with self._attempt.as_current():
             try:
                 yield self._attempt
+            except* Halted:
+                self._calls.is_interrupted = True
             except* Interruption:  # The attempt has noted why it ended.
                 pass
 
@@ -164,11 +176,11 @@ class Execution:
         self._checkpoint = checkpoint
 
     def _finish(self) -> StepRecord:
-        """After the body has returned, has asked what nobody has answered, or has met the run's cap."""
+        """After the body has returned, has asked what nobody has answered, or was interrupted."""
         if self._outcome is None:
             if self._attempt and self._attempt.unanswered:
                 self._outcome = self._conclude("waiting")
-            elif self._calls.over_budget:
+            elif self._calls.is_interrupted:
                 self._outcome = self._conclude("stopped")
             else:
                 self._outcome = self._conclude("done")
@@ -225,8 +237,14 @@ class Execution:
         return replace(made, revised=(*self.assignment.refreshed, *made.revised))
 
     def _store(self, record: StepRecord) -> StepRecord:
+        if self._lost_to:  # It has been held once, and a retry of the task must not hold it again.
+            raise self._lost_to
         if self._stored is None:
-            record = replace(record, calls=self._calls.flush(unfinished=not record.complete))
-            self.setup.journal.record(self.name, record)
+            try:
+                record = replace(record, calls=self._calls.flush(unfinished=not record.complete))
+                self.setup.journal.record(self.name, record)
+            except AgentcoreError as fault:
+                self._lost_to = fault
+                raise
             self._stored = record
         return self._stored

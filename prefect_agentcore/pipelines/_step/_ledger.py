@@ -32,7 +32,7 @@ def producer_of(step: Work, slot: Slot) -> Producer:
 def post(setup: Setup, record: StepRecord) -> None:
     """Put a step's contribution in the ledger."""
     if setup.ledger and record.results.entries:
-        setup.journal.check_owner()
+        setup.journal.outages.hold(setup.journal.check_owner, paid=True)
         posting = Posting(contribution=record.results, id=record.token, step=record.label)
         setup.ledger.write(setup.ledger.key(storage_name(record.step)), posting, setup.reporter.warn)
 

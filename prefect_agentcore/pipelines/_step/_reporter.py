@@ -14,6 +14,9 @@ class Reporter(Protocol):
 
     def warn(self, message: str) -> None: ...
 
+    def is_server_fault(self, error: BaseException) -> bool:
+        """Whether this very error says that the orchestrator's server is away or failing."""
+
     def step_ended(
         self, label: str, view: ResultsView, contribution: Contribution, tickets: Sequence[Ticket]
     ) -> None:

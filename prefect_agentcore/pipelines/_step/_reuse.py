@@ -6,8 +6,9 @@ import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
-from prefect_agentcore._common import AgentcoreError, decode, digest, encode
+from prefect_agentcore._common import RecordError, StorageError, decode, digest, encode
 from prefect_agentcore.artifacts import copy_artifact
 from prefect_agentcore.pipelines._state import changed_reads
 from prefect_agentcore.pipelines._step._execution import Execution
@@ -15,11 +16,11 @@ from prefect_agentcore.pipelines._step._ledger import as_declared_now, post
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._watched_files import watched_files
 from prefect_agentcore.results import Contribution, file_digest
-from prefect_agentcore.runs import OFFERS, UNCHECKED, Folder, Offer, StepRecord, Told, record_name
+from prefect_agentcore.runs import OFFERS, UNCHECKED, CallTotals, Folder, Offer, StepRecord, Told, record_name
 
 
 class Reuse:
-    """The offers for one execution. They only save work, so a failure to read or write one only warns.
+    """The offers for one execution.
 
     What a step will read is not known before it runs. So the newest offer gives the keys, and a
     second lookup, by their values, finds the run that had these.
@@ -44,8 +45,8 @@ class Reuse:
     def take(self) -> StepRecord | None:
         """The earlier result, stored as this run's own, if there is one."""
         try:
-            found = self._find()
-        except AgentcoreError as error:
+            found = self._setup.journal.outages.hold(self._find)
+        except RecordError as error:
             self._setup.reporter.warn(
                 f"Could not look for an earlier result of {self._slot.label!r}, so it runs. {error}"
             )
@@ -69,6 +70,7 @@ class Reuse:
             view="",
             results=self._contribution(earlier),
             reused_from=run_id,
+            calls=CallTotals(),
         )
         post(self._setup, record)
         self._setup.journal.record(self._execution.name, record)
@@ -81,10 +83,11 @@ class Reuse:
         keys = tuple(key for key, seen in record.reads.items() if seen != UNCHECKED)
         name = record_name(record.step, self._execution.name, "finished")
         body = encode(Offer(run_id=self._setup.manifest.id, record=name, keys=keys))
+        journal = self._setup.journal
         try:
             for key in (self._key(keys), self._key(None)):
-                self._setup.journal.folder.bucket.write(key, body)
-        except AgentcoreError as error:
+                journal.outages.hold(partial(journal.folder.bucket.write, key, body))
+        except StorageError as error:
             self._setup.reporter.warn(f"Later runs cannot reuse {self._slot.label!r}. {error}")
 
     def _find(self) -> tuple[str, StepRecord] | None:

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._common import Secrets, settled
+from prefect_agentcore._common import PerProcess, Secrets, settled
 from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
+from prefect_agentcore.pipelines._step._faults import outside_cause
 from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.pipelines._step._reporter import Reporter
 from prefect_agentcore.pipelines._step._stopping import StopSignal
 from prefect_agentcore.results import Extraction, Extractor, Ledger, Summarizer
 from prefect_agentcore.runs import Journal, Manifest
 
-_MAX_REMEMBERED_DEPS = 16
 _MAX_REASON_CHARS = 2000
 
 
@@ -40,14 +40,11 @@ class Deps:
         return _deps_of_this_process, (self._factory, self._token)
 
 
-_unpickled_deps: dict[str, Deps] = {}
+_unpickled_deps: PerProcess[Deps] = PerProcess()
 
 
 def _deps_of_this_process(factory: Callable[[], Any] | None, token: str) -> Deps:
-    # A cluster's workers outlive runs, so they forget the oldest.
-    for old in list(_unpickled_deps)[:-_MAX_REMEMBERED_DEPS]:
-        _unpickled_deps.pop(old, None)
-    return _unpickled_deps.setdefault(token, Deps(factory, token))
+    return _unpickled_deps.first(token, Deps(factory, token))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +92,10 @@ class Setup:
             summarize=self.summarizers[slot.pipeline],
             secrets=self.secrets,
         )
+
+    def outside_cause(self, error: BaseException) -> BaseException | None:
+        """What led to `error`, if that is no fault of the step which met it."""
+        return outside_cause(error, self.reporter.is_server_fault)
 
     def describe(self, error: BaseException | str) -> str:
         """An error's text as it may be stored and shown."""

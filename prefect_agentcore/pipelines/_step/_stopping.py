@@ -18,10 +18,19 @@ class StopSignal:
     requested: str | None = None
     started_at: float = field(default_factory=time.time)
     """By the wall clock, which another process can read too."""
+    deadline: float | None = None
+    """When the pipeline's `timeout_seconds` are up, by that clock. Running steps are ended then."""
+
+    def interruption(self) -> str | None:
+        """Why a step that fails now is not to blame, nor tried again."""
+        if self.deadline is not None and time.time() >= self.deadline:
+            return "It used up its timeout_seconds."
+        return self.requested
 
     def reason(self) -> str | None:
-        if self.requested:
-            return self.requested
+        """Why no step may start."""
+        if interruption := self.interruption():
+            return interruption
         if self.max_seconds and time.time() - self.started_at > self.max_seconds:
             return f"It used up its max_seconds of {self.max_seconds:g}."
         return self.meter.exceeded()

@@ -40,6 +40,8 @@ class Dispatcher:
         self._folder = WorkFolder(setup.workdir, setup.watch_lists, log.trails.values())
 
     async def dispatch(self, step: TaskStep, slot: Slot, *, keep_failure: bool) -> Outcome:
+        if not step.idempotent:
+            self._log.suspect(slot.id)
         inputs = self._inputs(step, slot)
         decision = decide(
             step,
@@ -67,7 +69,7 @@ class Dispatcher:
         """Do the work of a step that cannot be restored. With a `refusal`, it may only be skipped."""
         if self._log.has_conflict:
             return Halt()
-        if self._setup.stop.reason():
+        if await self._setup.journal.writable() or self._setup.stop.reason():
             return Halt(stopped=True)
         assignment = await self._assign(step, slot, inputs, run)
 
@@ -102,12 +104,18 @@ class Dispatcher:
         try:
             return bool(await call_off_loop(step.skip_when, state))
         except Exception as error:
-            if isinstance(step, TaskStep) and not step.idempotent:
+            if self._setup.outside_cause(error) or (isinstance(step, TaskStep) and not step.idempotent):
                 raise
             self._setup.reporter.warn(
                 f"skip_when of {step.name!r} failed, so the step runs. {self._setup.describe(error)}"
             )
             return False
+
+    def stop_for(self, slot: Slot, error: BaseException) -> Halt:
+        """Start nothing more, after a fault of the store, the server or the machine."""
+        stop = self._setup.stop
+        stop.requested = stop.requested or self._setup.describe(error)
+        return Halt.by_outside_fault(slot, error)
 
     def _inputs(self, step: TaskStep, slot: Slot) -> Inputs:
         version = self._setup.manifest.version
@@ -170,6 +178,8 @@ class Dispatcher:
 
     def _note(self, execution: Execution, record: StepRecord) -> None:
         self._log.trail(execution.slot.id).add(execution.name, record)
+        if not execution.step.idempotent:
+            self._log.note_start(execution.name, record)
         if record.paid.calls and not record.reused_from:  # It may have been paid in another process.
             self._setup.stop.meter.by_execution[execution.name] = record.paid
 
@@ -190,8 +200,16 @@ class Dispatcher:
             error = StepFailedError(f"Step {slot.label!r} crashed: {self._setup.describe(error)}")
         try:
             record = await asyncio.to_thread(lambda: execution.stored() or execution.fail(error))
-        except AgentcoreError as cause:
-            return Halt.failed(slot, cause if execution.step.optional else error, fatal=True)
+        except AgentcoreError as fault:
+            return self.stop_for(slot, fault)
+        is_stopping = self._setup.stop.interruption()
+        if record.status == "stopped" and not is_stopping:
+            self._note(execution, record)
+            return self.stop_for(slot, error)
+        if record.status == "failed" and is_stopping:  # A step in another process does not hear of a stop.
+            self._note(execution, record)
+            self._log.leave_unfinished(record)
+            return Halt(stopped=True)
         if record.tolerated:
             self._setup.reporter.warn(
                 f"Optional step {slot.label!r} failed, and the run goes on. {record.reason}"

@@ -12,6 +12,7 @@ from prefect_agentcore._common import printable
 from prefect_agentcore.artifacts import Ticket
 from prefect_agentcore.pipelines._declare import NestedStep, TaskStep
 from prefect_agentcore.pipelines._step import Execution, Slot
+from prefect_agentcore.pipelines._turn._lost_record import EarlierAttempts
 from prefect_agentcore.pipelines._turn._outcomes import Outcome
 from prefect_agentcore.results import Contribution, ResultsView
 from prefect_agentcore.runs import Claim, Folder, Run, StepRecord, TurnRecord
@@ -27,6 +28,9 @@ class LogReporter:
 
     def warn(self, message: str) -> None:
         _logger.warning("%s", printable(message))
+
+    def is_server_fault(self, error: BaseException) -> bool:
+        return False
 
     def step_ended(
         self, label: str, view: ResultsView, contribution: Contribution, tickets: Sequence[Ticket]
@@ -62,6 +66,12 @@ class InProcess:
 
     def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
         """It keeps nothing between turns."""
+
+    def earlier_attempts(self) -> EarlierAttempts | None:
+        return None
+
+    def note_not_begun(self) -> None:
+        """No attempt follows."""
 
     def show_run(self, run: Run) -> None:
         self.reporter.log(f"Run {run.name!r} is {run.status}.")

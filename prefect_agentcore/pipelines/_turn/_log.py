@@ -12,14 +12,21 @@ from prefect_agentcore._common import digest
 from prefect_agentcore.pipelines._state import Commits, changed_reads
 from prefect_agentcore.pipelines._step import Point, Setup, Slot
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome
-from prefect_agentcore.results import Reach
+from prefect_agentcore.results import Contribution, Reach
 from prefect_agentcore.runs import (
+    LOST_EXECUTION,
+    CallTotals,
     Part,
     Status,
     StepId,
     StepRecord,
     Trail,
+    TurnRecord,
+    Usage,
     execution_name,
+    find_gap,
+    lost_marker,
+    record_name,
     standing_records,
     storage_name,
 )
@@ -30,6 +37,8 @@ class TurnLog:
 
     def __init__(self, setup: Setup, trails: dict[StepId, Trail]) -> None:
         self.trails = trails
+        self.knows_all_acts = True
+        """False if records are lost, and nothing says which non-idempotent steps had run."""
         self.has_conflict = False
         self.accepted: set[StepId] = set()
         self._setup = setup
@@ -73,6 +82,41 @@ class TurnLog:
         execution = self.new_execution()
         self._setup.journal.record(execution, record)
         self.trail(record.step).add(execution, record)
+
+    def admit_losses(self, last: TurnRecord) -> None:
+        """Note which records have gone missing since the last turn, so that no effect is repeated unasked."""
+        self.knows_all_acts = last.ending is None or last.ending.knows_all_acts
+        if gap := find_gap(self.trails, last):
+            self._setup.reporter.warn(
+                "A step's record is missing from the store. What is lost is done again."
+            )
+            self.knows_all_acts = self.knows_all_acts and gap.is_known
+            for id_ in gap.acted:
+                self._mark_lost(id_)
+
+    def suspect(self, id_: StepId) -> None:
+        """Take a non-idempotent step without records for one that ran, if that cannot be ruled out."""
+        if not (self.knows_all_acts or self.trail(id_).executions):
+            self._mark_lost(id_)
+
+    def note_start(self, execution: str, ended: StepRecord) -> None:
+        """Add the start of a non-idempotent step's execution, which its task stored if it came that far."""
+        journal, name = self._setup.journal, record_name(ended.step, execution, "started")
+        if started := journal.outages.hold(lambda: journal.folder.read(StepRecord, name)):
+            self.trail(ended.step).add(execution, started)
+
+    def leave_unfinished(self, failed: StepRecord) -> None:
+        """Supersede a failure that is not the step's own. Its calls stay with its own record."""
+        self.store(
+            replace(
+                failed,
+                status="stopped",
+                tolerated=False,
+                results=Contribution(),
+                paid=Usage(),
+                calls=CallTotals(),
+            )
+        )
 
     def void(self, record: StepRecord, reason: str | None) -> None:
         """Withdraw a record, and with it those of its descendants."""
@@ -129,6 +173,11 @@ class TurnLog:
             reach=Reach.union(branch.reach for branch in branches),
             task_runs=tuple(dict.fromkeys(task_run for branch in branches for task_run in branch.task_runs)),
         )
+
+    def _mark_lost(self, id_: StepId) -> None:
+        marker = lost_marker(id_)
+        self._setup.journal.record(LOST_EXECUTION, marker)
+        self.trails.setdefault(id_, Trail()).add(LOST_EXECUTION, marker)
 
 
 def _groups_around(id_: StepId) -> Iterator[StepId]:

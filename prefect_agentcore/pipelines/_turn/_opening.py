@@ -106,6 +106,10 @@ class Opening:
             steps=tuple(step.name for step in self._definition.steps),
         )
 
+    @property
+    def location(self) -> str:
+        return location_of(self._store)
+
     def initial(self, trails: Mapping[StepId, Trail]) -> Initial:
         rerun = self.manifest.rerun if self.manifest else self.source and self.source.rerun
         return Initial.of(
@@ -149,11 +153,12 @@ class Opening:
             tenant=tenant,
             principal=principal,
             artifacts=location_of(artifacts) if artifacts else None,
-            ledger=None if ledger_location == location_of(self._store) else ledger_location,
+            ledger=None if ledger_location == self.location else ledger_location,
             ledger_name=ledger.name if ledger else None,
             rerun=self.source.rerun if self.source else None,
         )
-        stop.max_seconds, stop.meter = definition.max_seconds, self._meter(trails)
+        stop.max_seconds = definition.max_seconds
+        stop.meter = journal.outages.hold(lambda: self._meter(trails))
         return Setup(
             manifest=manifest,
             journal=journal,
@@ -172,7 +177,7 @@ class Opening:
 
     def command(self, name: str) -> str:
         """The command line that reaches this run."""
-        location = location_of(self._store)
+        location = self.location
         is_default = self._definition.store is None and (
             self._request is None or location == location_of(None)
         )

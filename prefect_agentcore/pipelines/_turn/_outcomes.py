@@ -19,6 +19,8 @@ class Failure:
     fatal: bool = False
     """The fault is the run's and not the step's, so `optional` does not excuse it."""
     needs_force: bool = False
+    is_outside: bool = False
+    """The store, the server or the machine is at fault, so the run has only stopped."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,10 @@ class Halt:
         cls, slot: Slot, error: BaseException, *, fatal: bool = False, needs_force: bool = False
     ) -> Halt:
         return cls(failures=(Failure(slot.order, slot.label, error, fatal, needs_force),))
+
+    @classmethod
+    def by_outside_fault(cls, slot: Slot, error: BaseException) -> Halt:
+        return cls(failures=(Failure(slot.order, slot.label, error, fatal=True, is_outside=True),))
 
 
 Outcome = Point | Halt

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from prefect_agentcore.pipelines._declare import NestedStep, PipelineFlow, TaskStep
 from prefect_agentcore.pipelines._step import Execution, Reporter, Slot
+from prefect_agentcore.pipelines._turn._lost_record import EarlierAttempts
 from prefect_agentcore.pipelines._turn._outcomes import Outcome
 from prefect_agentcore.runs import Claim, Folder, Run, StepRecord, TurnRecord
 
@@ -27,6 +28,7 @@ class Invocation:
     flow_run_name: str
     deployed: bool = False
     entrypoint: str | None = None
+    timeout_seconds: float | None = None
 
 
 class Orchestrator(Protocol):
@@ -58,6 +60,12 @@ class Orchestrator(Protocol):
 
     def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
         """Collect what the last turn left with the orchestrator: answers in a form, and open task runs."""
+
+    def earlier_attempts(self) -> EarlierAttempts | None:
+        """What this flow run did before, if it has run before."""
+
+    def note_not_begun(self) -> None:
+        """Remember that this attempt ended before it claimed a run, so it leaves no record to miss."""
 
     def show_run(self, run: Run) -> None:
         """Show how the run stands at the end of the turn."""

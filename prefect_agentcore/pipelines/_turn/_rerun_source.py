@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from prefect_agentcore._common import InvalidInputError, RunNotFoundError, near_names
@@ -67,7 +68,9 @@ class RerunSource:
         for trail in self.trails.values():
             for execution, records in trail.executions.items():
                 for record in filter(None, (records.started, records.finished)):
-                    copy_artifacts(setup, self.manifest.id, record.tickets)
+                    setup.journal.outages.hold(
+                        partial(copy_artifacts, setup, self.manifest.id, record.tickets)
+                    )
                     setup.journal.record(execution, record)
 
     def needing_force(self, definition: Definition) -> Iterator[StepId]:

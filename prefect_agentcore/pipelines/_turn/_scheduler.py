@@ -15,7 +15,6 @@ from prefect_agentcore._common import (
     RecordError,
     RunRefusedError,
     StepFailedError,
-    StorageError,
     call_off_loop,
     digest,
     settled,
@@ -43,7 +42,6 @@ from prefect_agentcore.runs import INPUT, Part, StepId, namespace_of
 _Result = TypeVar("_Result")
 
 DEFAULT_CONCURRENCY = 32
-_NOT_THE_STEPS_FAULT = (StorageError, RunRefusedError, RecordError)
 _MAX_SPARE_EDGES = 100
 
 
@@ -304,7 +302,11 @@ class Scheduler:
         except self._orchestrator.signals as signal:
             return Halt.failed(slot, signal, fatal=True)
         except Exception as error:
-            return Halt.failed(slot, error, fatal=isinstance(error, _NOT_THE_STEPS_FAULT))
+            if self._setup.outside_cause(error):
+                return self._dispatcher.stop_for(slot, error)
+            if isinstance(error, RunRefusedError | RecordError):
+                return Halt.failed(slot, error, fatal=True)
+            return Halt(stopped=True) if self._setup.stop.interruption() else Halt.failed(slot, error)
 
 
 def _member(group: Slot, position: int, **identity: Any) -> Slot:

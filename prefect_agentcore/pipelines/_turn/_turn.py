@@ -5,22 +5,28 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from prefect_agentcore._common import AgentcoreError
-from prefect_agentcore.pipelines._step import Setup, StopSignal
+from prefect_agentcore._common import AgentcoreError, encode
+from prefect_agentcore._locations import hold_seconds
+from prefect_agentcore.pipelines._declare import definition_of
+from prefect_agentcore.pipelines._step import Setup, StopSignal, outside_cause
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
+from prefect_agentcore.pipelines._turn._endings import chief_failure, ending_of
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._log import TurnLog
+from prefect_agentcore.pipelines._turn._lost_record import check_fresh_start
 from prefect_agentcore.pipelines._turn._opening import Opening, TurnRequest, requested
-from prefect_agentcore.pipelines._turn._outcomes import Failure, Halt, Outcome
+from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
 from prefect_agentcore.runs import (
     Ending,
     Journal,
+    Outages,
     Overview,
     Run,
     RunRecord,
@@ -41,9 +47,9 @@ class TurnResult:
 
     run: Run
     number: int
+    ending: Ending
     failure: Failure | None
-    """The first in log order."""
-    interruption: BaseException | None
+    interruption: BaseException | None = None
     """What was raised in the flow's thread to stop it."""
     opening: Opening
 
@@ -57,12 +63,17 @@ class Turn:
         self._invocation = invocation
         self._request = request
         self._orchestrator = orchestrator
-        self._stop = StopSignal()
-        self._interruption: BaseException | None = None
+        timeout = invocation.timeout_seconds
+        self._stop = StopSignal(deadline=time.time() + timeout if timeout else None)
+        self._has_claimed = False
 
     def take(self) -> TurnResult:
         """Run until nothing more can run. A failed step is a result. Only a fault of the run is raised."""
-        result = self._take_once()
+        try:
+            result = self._take_once()
+        finally:
+            if not self._has_claimed:
+                self._orchestrator.note_not_begun()
         while self._was_answered_meanwhile(result):
             result = self._take_once()
         return result
@@ -74,69 +85,105 @@ class Turn:
 
     def _take_once(self) -> TurnResult:
         opening = Opening(self._invocation, self._request)
-        folder, claim = opening.folder, opening.claim
+        folder, claim, hold = opening.folder, opening.claim, hold_seconds()
+        last = folder.last_turn()
+        if last is None:
+            self._check_is_new(opening)
         # A function that refuses its parameters must leave no run behind.
         initial = None if opening.manifest or opening.source else opening.initial({})
-        last = folder.last_turn()
         if last and not (self._request and self._request.dead_turn == last.number):
             refuse_if_alive(folder, last, claim.flow_run_id)
-        with owning(folder, claim, last) as journal:
-            try:
-                return self._as_owner(opening, journal, last, initial)
-            except Exception as error:
-                reason = opening.secrets.mask(f"{type(error).__name__}: {error}")
-                with suppress(AgentcoreError):
-                    _end(journal, Ending(status=RunStatus.FAILED, at=time.time(), reason=reason))
-                raise
+        with ExitStack[None]() as stack:
+            journal = stack.enter_context(owning(folder, claim, last))
+            journal.outages = Outages(hold, self._orchestrator.reporter.warn)
+            self._has_claimed = True
+            stack.enter_context(self._ending_at_an_error(journal, opening, last))
+            work = self._prepare(opening, journal, last, initial)
+            # The run is owned for as long as its steps run, even if this thread is interrupted twice.
+            ownership = stack.pop_all()
+        return self._in_background(work, ownership)
 
-    def _as_owner(
+    def _check_is_new(self, opening: Opening) -> None:
+        """A run that has no turns is new, unless its record was lost."""
+        if opening.manifest:
+            Overview.load(opening.folder)  # It says what is missing.
+        if self._request is None and (earlier := self._orchestrator.earlier_attempts()):
+            definition = definition_of(self._invocation.flow)
+            self._orchestrator.reporter.warn(check_fresh_start(definition, earlier, opening.location))
+
+    def _prepare(
         self, opening: Opening, journal: Journal, last: TurnRecord | None, initial: Initial | None
-    ) -> TurnResult:
-        folder, claim, source = opening.folder, opening.claim, opening.source
+    ) -> Callable[[], TurnResult]:
+        """Read what is there, and put the run on record. Gives the rest of the turn."""
+        folder, claim, source, hold = opening.folder, opening.claim, opening.source, journal.outages.hold
 
-        # Read what is there.
         trails, answers = {}, {}
         if last:
-            self._orchestrator.take_over(folder, last, claim)
-            answers = folder.answers()
+            hold(lambda: self._orchestrator.take_over(folder, last, claim))
+            answers = hold(folder.answers)
         if source:
             trails = source.trails
         elif last:
-            trails = folder.trails()
+            trails = hold(folder.trails)
         initial = initial or opening.initial(trails)
         reporter = self._orchestrator.reporter
         setup = opening.setup(journal, initial, trails, answers=answers, stop=self._stop, reporter=reporter)
 
-        # Put the run on record. The manifest makes it one, so what a rerun takes over goes first.
+        # The manifest makes it a run, so what a rerun takes over goes first.
         if source:
             source.store(setup)
         if opening.manifest is None:
-            journal.write("run.json", setup.manifest)
-        mark(folder, claim)
+            journal.put("run.json", encode(setup.manifest))
+        hold(lambda: mark(folder, claim))
 
-        # Run the steps. After a kill, files that differ may be the killed step's own work and no edits.
         log = TurnLog(setup, trails)
+        if last and not source:
+            log.admit_losses(last)
+        # After a kill, files that differ may be the killed step's own work and no edits.
         edited_since = bool(source or (last and last.ending))
         dispatcher = Dispatcher(
             setup, log, self._orchestrator, force=self._spend_force(), edited_since=edited_since
         )
-        outcome = self._schedule(Scheduler(setup, log, dispatcher, self._orchestrator), initial)
+        scheduler = Scheduler(setup, log, dispatcher, self._orchestrator)
+        return lambda: self._conclude(asyncio.run(scheduler.run(initial)), opening, setup, log)
 
-        # Record the end.
-        ending = self._ending(outcome, setup)
-        overview = Overview(setup.manifest, TurnRecord(journal.turn, claim, ending))
-        run = Run(RunRecord(overview, trails, answers, RunStore(folder, setup.box)))
+    def _conclude(self, outcome: Outcome, opening: Opening, setup: Setup, log: TurnLog) -> TurnResult:
+        journal = setup.journal
+        failure = chief_failure(outcome, setup)
+        ending = ending_of(outcome, failure, setup, log)
+        overview = Overview(setup.manifest, TurnRecord(journal.turn, opening.claim, ending))
+        run = Run(RunRecord(overview, log.trails, setup.answers, RunStore(opening.folder, setup.box)))
         try:
             _end(journal, replace(ending, questions=run.questions))
         except AgentcoreError:
-            if ending.status != RunStatus.FAILED:  # Otherwise the step's error says more.
+            if failure is None:  # Otherwise that says more.
                 raise
         with suppress(AgentcoreError):  # The bill is read from the store, which may be what failed.
             self._orchestrator.show_run(run)
-        failure = outcome.failures[0] if isinstance(outcome, Halt) and outcome.failures else None
         return TurnResult(
-            run=run, number=journal.turn, failure=failure, interruption=self._interruption, opening=opening
+            run=run,
+            number=journal.turn,
+            ending=ending,
+            failure=failure,
+            opening=opening,
         )
+
+    @contextmanager
+    def _ending_at_an_error(
+        self, journal: Journal, opening: Opening, last: TurnRecord | None
+    ) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            is_outside = outside_cause(error, self._orchestrator.reporter.is_server_fault)
+            status = RunStatus.STOPPED if is_outside else RunStatus.FAILED
+            reason = opening.secrets.mask(f"{type(error).__name__}: {error}")
+            ending = Ending(status=status, at=time.time(), reason=reason)
+            if last and last.ending:  # What that knew of the run's records still holds.
+                ending = replace(last.ending, status=status, at=ending.at, reason=reason, questions=())
+            with suppress(AgentcoreError):
+                _end(journal, ending)
+            raise
 
     def _spend_force(self) -> bool:
         """Prefect may retry the flow, and a person forced only this attempt."""
@@ -145,45 +192,34 @@ class Turn:
         force, self._request.force = self._request.force, False
         return force
 
-    def _schedule(self, scheduler: Scheduler, initial: Initial) -> Outcome:
-        """Schedule in another thread, so that a signal lands here and never halfway through a commit."""
-        context = contextvars.copy_context()
-        context.run(requested.set, None)
-        thread = ThreadPoolExecutor(1, thread_name_prefix="agentcore-scheduler")
-        work = thread.submit(context.run, asyncio.run, scheduler.run(initial))
-        thread.shutdown(wait=False)
-        try:
-            while not work.done():
-                # A time-out that Prefect raises in this thread could not end a longer wait.
-                wait([work], timeout=0.5)
-        except BaseException as interruption:
-            self._interruption = interruption
-            self.stop(
-                "It was interrupted." if isinstance(interruption, KeyboardInterrupt) else "It was cancelled."
-            )
-        return work.result()
+    def _in_background(self, work: Callable[[], TurnResult], ownership: ExitStack[None]) -> TurnResult:
+        """Work in another thread, so that a signal lands here and never halfway through a commit."""
 
-    def _ending(self, outcome: Outcome, setup: Setup) -> Ending:
-        now = time.time()
-        if not isinstance(outcome, Halt):
-            return Ending(status=RunStatus.DONE, at=now)
-        for failure in outcome.failures:
-            if isinstance(failure.error, Exception):
-                reason = f"Step {failure.label!r} failed. {setup.describe(failure.error)}"
-                return Ending(status=RunStatus.FAILED, at=now, reason=reason)
-        if outcome.stopped or outcome.failures:
-            return Ending(
-                status=RunStatus.STOPPED, at=now, reason=self._stop.reason() or "Prefect suspended it."
-            )
-        return Ending(status=RunStatus.WAITING, at=now)
+        def as_owner() -> TurnResult:
+            requested.set(None)
+            with ownership:
+                return work()
+
+        thread = ThreadPoolExecutor(1, thread_name_prefix="agentcore-scheduler")
+        result = thread.submit(contextvars.copy_context().run, as_owner)
+        thread.shutdown(wait=False)
+        interruption = None
+        try:
+            while not result.done():
+                # A time-out that Prefect raises in this thread could not end a longer wait.
+                wait([result], timeout=0.5)
+        except BaseException as raised:
+            interruption = raised
+            self.stop("It was interrupted." if isinstance(raised, KeyboardInterrupt) else "It was cancelled.")
+        return replace(result.result(), interruption=interruption)
 
     def _was_answered_meanwhile(self, result: TurnResult) -> bool:
         """Whether a deployed run got an answer while other steps still ran. Nothing else would wake it."""
-        if not self._invocation.deployed or result.run.status != RunStatus.WAITING or self._stop.reason():
+        if not self._invocation.deployed or result.ending.status != RunStatus.WAITING or self._stop.reason():
             return False
         answers = result.opening.folder.answers()
         return any(question_key(question) in answers for question in result.run.questions)
 
 
 def _end(journal: Journal, ending: Ending) -> None:
-    journal.write(turn_name(journal.turn, "ending"), ending)
+    journal.put(turn_name(journal.turn, "ending"), encode(ending))

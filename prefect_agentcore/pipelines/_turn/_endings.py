@@ -1,0 +1,51 @@
+"""How a turn ended, in the form that is stored."""
+
+from __future__ import annotations
+
+import time
+
+from prefect_agentcore.pipelines._step import Setup
+from prefect_agentcore.pipelines._turn._log import TurnLog
+from prefect_agentcore.pipelines._turn._outcomes import Failure, Halt, Outcome
+from prefect_agentcore.runs import Ending, RunStatus, count_records
+
+
+def chief_failure(outcome: Outcome, setup: Setup) -> Failure | None:
+    """The one to raise: a step's own before any other, and then the first in log order."""
+    if not isinstance(outcome, Halt):
+        return None
+    failures = list(outcome.failures)
+    if fault := setup.journal.outages.fault:
+        failures.append(Failure((), "", fault, fatal=True, is_outside=True))
+    return min(failures, key=lambda failure: not _is_own(failure), default=None)
+
+
+def ending_of(outcome: Outcome, failure: Failure | None, setup: Setup, log: TurnLog) -> Ending:
+    status, reason = _status_and_reason(outcome, failure, setup)
+    return Ending(
+        status=status,
+        at=time.time(),
+        reason=reason,
+        records=count_records(log.trails.values()),
+        acted=tuple(step for step, trail in log.trails.items() if trail.may_have_acted),
+        knows_all_acts=log.knows_all_acts or status == RunStatus.DONE,
+    )
+
+
+def _status_and_reason(
+    outcome: Outcome, failure: Failure | None, setup: Setup
+) -> tuple[RunStatus, str | None]:
+    if not isinstance(outcome, Halt):
+        return RunStatus.DONE, None
+    if failure and _is_own(failure):
+        return RunStatus.FAILED, f"Step {failure.label!r} failed. {setup.describe(failure.error)}"
+    if failure and failure.is_outside:
+        cause = setup.outside_cause(failure.error) or failure.error
+        return RunStatus.STOPPED, f"The store, the server or the machine failed. {setup.describe(cause)}"
+    if failure or outcome.stopped:
+        return RunStatus.STOPPED, setup.stop.reason() or "Prefect suspended it."
+    return RunStatus.WAITING, None
+
+
+def _is_own(failure: Failure) -> bool:
+    return isinstance(failure.error, Exception) and not failure.is_outside
