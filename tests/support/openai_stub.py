@@ -4,11 +4,15 @@ with OpenAIStub(tool_calls(("read_file", {"path": "a.py"})), "Done.") as stub:
     stub.use(monkeypatch)
     Agent(stub.model).run_sync("Read it.")
     assert len(stub.requests) == 2
+
+It keeps connections alive, as every provider does. A server that closes them hides a client's ties to
+its event loop.
 """
 
 import contextlib
 import json
 import re
+import socket
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +20,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass(frozen=True)
 class Reply:
-    """One answer. `body` replaces the whole completion, and `silent` keeps the client waiting."""
+    """One answer. `body` replaces the whole completion, and `silent` keeps the client waiting.
+
+    A streamed answer stops after its first event until `held_until` is set.
+    """
 
     text: str | None = None
     calls: tuple = ()
@@ -26,6 +33,7 @@ class Reply:
     silent: bool = False
     input_tokens: int = 100
     output_tokens: int = 10
+    held_until: threading.Event | None = None
 
 
 def tool_calls(*calls):
@@ -62,8 +70,7 @@ class OpenAIStub:
         self.input_tokens = self.output_tokens = 0
         self._lock = threading.Lock()
         self._closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.stub = self
+        self._server = _Server(self)
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
         self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "not-a-key"}
 
@@ -76,13 +83,22 @@ class OpenAIStub:
         self._server.shutdown()
         self._server.server_close()
 
+    @property
+    def connections(self):
+        """How many connections it has accepted."""
+        return self._server.accepted
+
+    @property
+    def open_connections(self):
+        return len(self._server.sockets)
+
     def use(self, monkeypatch):
         """Point OpenAI's client here, in this process and its children."""
         for name, value in self.env.items():
             monkeypatch.setenv(name, value)
 
     def answer(self, request):
-        """The status and the body, or None to hang up."""
+        """The status and the body's pieces, or None to hang up."""
         with self._lock:
             self.requests.append(request)
             number = len(self.requests)
@@ -93,29 +109,87 @@ class OpenAIStub:
             self._closing.wait()
             return None
         if reply.body is not None:
-            return reply.status, reply.body
+            return reply.status, [reply.body]
         if reply.status != 200:
-            return reply.status, b'{"error": {"message": "A scripted failure."}}'
+            return reply.status, [b'{"error": {"message": "A scripted failure."}}']
         with self._lock:
             self.input_tokens += reply.input_tokens
             self.output_tokens += reply.output_tokens
         completion = _completion(reply, request["model"], number)
-        return 200, (_events(completion) if request.get("stream") else json.dumps(completion)).encode()
+        if not request.get("stream"):
+            return 200, [json.dumps(completion).encode()]
+        return 200, self._stream(_events(completion), reply.held_until)
+
+    def _stream(self, events, held_until):
+        if held_until:
+            yield events.pop(0).encode()
+            while not (held_until.wait(0.05) or self._closing.is_set()):
+                pass
+        yield "".join(events).encode()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def __init__(self, stub):
+        self.stub = stub
+        self.accepted = 0
+        self.sockets = set()
+        super().__init__(("127.0.0.1", 0), _Handler)
+
+    def process_request(self, request, client_address):
+        self.accepted += 1
+        self.sockets.add(request)
+        super().process_request(request, client_address)
+
+    def close_request(self, request):
+        self.sockets.discard(request)
+        super().close_request(request)
+
+    def server_close(self):
+        super().server_close()
+        # Each open connection has a thread that waits for its next request.
+        for connection in self.sockets.copy():
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if (answer := self.server.stub.answer(request)) is None:
-            return
-        status, body = answer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
         with contextlib.suppress(ConnectionError):  # Some tests end the client on purpose.
-            self.send_response(status)
-            streamed = status == 200 and request.get("stream")
-            self.send_header("Content-Type", "text/event-stream" if streamed else "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+            super().handle()
+
+    def do_POST(self):
+        length = int(self.headers["Content-Length"])
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionAbortedError
+        request = json.loads(sent)
+        if (answer := self.server.stub.answer(request)) is None:
+            self.close_connection = True
+            return
+        status, pieces = answer
+        self.send_response(status)
+        if status == 200 and request.get("stream"):
+            self._send_stream(pieces)
+        else:
+            self._send_whole(b"".join(pieces))
+
+    def _send_whole(self, body):
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _send_stream(self, pieces):
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for piece in filter(None, pieces):  # An empty chunk ends the body.
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *arguments):
         pass
@@ -131,7 +205,7 @@ def _events(completion):
     choices.append({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
     blank = {**completion, "object": "chat.completion.chunk", "choices": []}
     chunks = [*({**blank, "choices": [choice], "usage": None} for choice in choices), blank]
-    return "".join(f"data: {line}\n\n" for line in [*map(json.dumps, chunks), "[DONE]"])
+    return [f"data: {line}\n\n" for line in [*map(json.dumps, chunks), "[DONE]"]]
 
 
 def _completion(reply, model, number):
