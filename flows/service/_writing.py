@@ -1,15 +1,10 @@
-"""An agent that writes files in the work folder, behind the gate."""
+"""Having the agent write files in the work folder, behind the gate."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from prefect_agentcore import PermissionPolicy, StepContext
+from prefect_agentcore import StepContext
 from prefect_agentcore.errors import InvalidInputError
-
-_INSTRUCTIONS = """\
-You are one of several programmers who build a small Python service together, with the standard library only.
-Write your files whole with write_file. Use the exact names that earlier steps defined.
-When your files are written, answer in one sentence."""
 
 
 def work_folder(folder: str) -> str:
@@ -23,36 +18,9 @@ def work_folder(folder: str) -> str:
 
 
 async def write(ctx: StepContext, files: Sequence[str], task: str) -> None:
-    """Have an agent do `task`. It may read the work folder and write `files`; a person decides all else."""
+    """Have the agent do `task`, in which it may write `files`."""
     # Imported here, so that without the `ai` extra the script can still say what to install.
-    from pydantic_ai import Agent, ModelRetry
+    from service._agent import agent, gate_for
 
-    from prefect_agentcore.pydantic_ai import PermissionGate, StepSupport
-
-    def read_file(path: str) -> str:
-        """Read a text file. The path is relative to the work folder."""
-        try:
-            return (ctx.workdir / path).read_text(encoding="utf-8")
-        except (OSError, ValueError) as error:
-            raise ModelRetry(f"Cannot read {path}: {error}") from None
-
-    def write_file(path: str, content: str) -> str:
-        """Create or replace a text file. The path is relative to the work folder."""
-        try:
-            (ctx.workdir / path).write_bytes(content.encode())
-        except (OSError, ValueError) as error:
-            raise ModelRetry(f"Cannot write {path}: {error}") from None
-        return f"Wrote {path}."
-
-    policy = PermissionPolicy(
-        read_deny=[".env", ".env.*", ".git", ".ssh"],
-        allow=["Read(./**)", *(f"Edit(./{file})" for file in files)],
-    )
-    agent = Agent(
-        ctx.state["model"],
-        instructions=_INSTRUCTIONS,
-        tools=[read_file, write_file],
-        capabilities=[StepSupport(), PermissionGate(policy)],
-        retries=3,
-    )
-    await agent.run(f"The service: {ctx.state['topic']}\nYour files: {', '.join(files)}\n{task}")
+    prompt = f"The service: {ctx.state['topic']}\nYour files: {', '.join(files)}\n{task}"
+    await agent.run(prompt, model=ctx.state["model"], deps=ctx, capabilities=[gate_for(files)])

@@ -10,6 +10,7 @@ from build_service import build_service
 from prefect_agentcore import open_run
 from prefect_agentcore.errors import RunWaiting, StepFailedError
 from tests.flows.repositories import write
+from tests.flows.without_ai import run_without_ai
 from tests.support.openai_stub import OpenAIStub, Reply, tool_calls
 from tests.support.pipelines import python, statuses
 
@@ -65,6 +66,7 @@ def test_sound_files_need_no_fix(prefect_server, tmp_path, monkeypatch):
         stub.use(monkeypatch)
         run = build_service("a library", str(tmp_path), stub.model)
     assert statuses(run)["fix"] == "skipped"
+    assert stub.connections < len(stub.requests)
 
 
 def test_a_service_that_is_never_fixed_fails_the_run(prefect_server, tmp_path, monkeypatch):
@@ -100,6 +102,12 @@ def test_without_a_usable_model_it_says_what_to_set(tmp_path, monkeypatch, optio
     with pytest.raises(SystemExit, match=f"(?s){message}.*Pass --model"):
         service.run_from_command_line(build_service)
     assert not (tmp_path / "out").exists()
+
+
+def test_without_the_ai_extra_it_says_what_to_install(tmp_path):
+    done = run_without_ai(SCRIPT, "a library", tmp_path, "--model", OpenAIStub.model)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "pip install 'prefect-agentcore[ai]'" in done.stderr
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ import pytest
 
 from prefect_agentcore import open_run
 from tests.flows.repositories import commit, git, write
+from tests.flows.without_ai import run_without_ai
 
 SCRIPT = Path(__file__).parents[2] / "flows" / "review_repo.py"
 
@@ -57,6 +58,12 @@ def test_json_is_all_that_is_printed_and_the_report_is_in_the_ui(prefect_server,
     wanted = {"artifacts": {"flow_run_id": {"any_": [run_id]}, "key": {"any_": ["repository-review"]}}}
     [artifact] = httpx.post(f"{prefect_server}/api/artifacts/filter", json=wanted).json()
     assert "- `shop.py:1` at `v1`, `shop.add_tax`: The function was removed." in artifact["data"]
+
+
+def test_with_no_model_it_needs_no_extra(prefect_server, repo):
+    done = run_without_ai(SCRIPT, repo, "--json")
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads(done.stdout)["findings"]) == 3
 
 
 def test_after_a_kill_and_an_edit_the_resumed_report_is_of_the_edited_tree(prefect_server, repo, tmp_path):
