@@ -17,7 +17,15 @@ if TYPE_CHECKING:
     )
     from prefect_agentcore.errors import RunStopped, RunWaiting
     from prefect_agentcore.hooks import current_results, results_hooks
-    from prefect_agentcore.pipelines import StepContext, nested, pipeline, rerun, resume, step
+    from prefect_agentcore.pipelines import (
+        SharedLoopTaskRunner,
+        StepContext,
+        nested,
+        pipeline,
+        rerun,
+        resume,
+        step,
+    )
     from prefect_agentcore.results import EntryOptions, ExtractInput, Extractor, Fact
     from prefect_agentcore.runs import Run
 
@@ -34,6 +42,7 @@ __all__ = [
     "RunStopped",
     "RunWaiting",
     "S3ArtifactStore",
+    "SharedLoopTaskRunner",
     "StepContext",
     "current_results",
     "nested",
@@ -56,7 +65,7 @@ _NAMES_BY_MODULE = {
     ),
     "errors": ("RunStopped", "RunWaiting"),
     "hooks": ("current_results", "results_hooks"),
-    "pipelines": ("StepContext", "nested", "pipeline", "rerun", "resume", "step"),
+    "pipelines": ("SharedLoopTaskRunner", "StepContext", "nested", "pipeline", "rerun", "resume", "step"),
     "results": ("EntryOptions", "ExtractInput", "Extractor", "Fact"),
     "runs": ("Run",),
 }

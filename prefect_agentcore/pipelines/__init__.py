@@ -11,6 +11,7 @@ from prefect_agentcore.pipelines._opening import loading as loading
 from prefect_agentcore.pipelines._pipeline import pipeline
 from prefect_agentcore.pipelines._plans import Planned as Planned
 from prefect_agentcore.pipelines._resuming import plan_rerun as plan_rerun, rerun, resume
+from prefect_agentcore.pipelines._shared_loop_runner import SharedLoopTaskRunner as SharedLoopTaskRunner
 from prefect_agentcore.pipelines._state import State, write_watchers as write_watchers
 from prefect_agentcore.pipelines._steps import Step, nested, step
 

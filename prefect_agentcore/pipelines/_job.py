@@ -19,6 +19,7 @@ from prefect_agentcore._common import StateError, digest
 from prefect_agentcore.artifacts import Ticket
 from prefect_agentcore.pipelines._context import StepContext, Unanswered
 from prefect_agentcore.pipelines._json_values import to_json
+from prefect_agentcore.pipelines._loop_faults import guarding_loops, loop_advice
 from prefect_agentcore.pipelines._points import Slot
 from prefect_agentcore.pipelines._setup import Setup
 from prefect_agentcore.pipelines._staleness import WatchList, differences, watched_files
@@ -177,7 +178,7 @@ class Job:
             self.setup.journal.record(self.execution, replace(self._blank, status="started"))
         self._attempt = attempt = Attempt(self)
         self.calls.start_attempt()
-        with attempt.as_current():
+        with attempt.as_current(), guarding_loops():
             try:
                 yield attempt
             except* (Unanswered, OverBudget):  # The attempt has noted why it ended.
@@ -300,4 +301,7 @@ def as_values(returned: object, source: str) -> Mapping[str, Any]:
 
 def describe(error: BaseException | str, setup: Setup) -> str:
     text = error if isinstance(error, str) else f"{type(error).__name__}: {error}".removesuffix(": ")
-    return setup.secrets.mask(text)[:_MAX_REASON_CHARS]
+    reason = setup.secrets.mask(text)[:_MAX_REASON_CHARS]
+    if not isinstance(error, str) and (advice := loop_advice(error)):
+        return f"{reason}\n{advice}"
+    return reason

@@ -17,15 +17,17 @@ from pydantic_ai import (
     ToolDefinition,
     UnexpectedModelBehavior,
 )
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from prefect_agentcore._common import InvalidInputError
-from prefect_agentcore._models import RecordedModel
+from prefect_agentcore._models import RecordedModel, share_model
 from prefect_agentcore.pipelines import current_attempt
 from prefect_agentcore.pydantic_ai._activity import StepCapability
 from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
+from prefect_agentcore.pydantic_ai._sharing import share_agent, share_run, share_toolset
 from prefect_agentcore.pydantic_ai._telling import hides_facts, look_up, running_view, with_view
 from prefect_agentcore.pydantic_ai._tickets import read_range
 from prefect_agentcore.pydantic_ai._tool_calls import OWN_TOOLSET, RecordedToolset, is_own
@@ -60,7 +62,13 @@ class StepSupport(StepCapability):
         if not isinstance(self.max_result_bytes, int) or self.max_result_bytes < _MIN_RESULT_BYTES:
             raise InvalidInputError(f"max_result_bytes must be a whole number, at least {_MIN_RESULT_BYTES}.")
 
+    def for_agent(self, agent: AbstractAgent[Any, Any]) -> Self:
+        share_agent(agent)
+        return self
+
     async def for_run(self, ctx: RunContext[Any]) -> Self:
+        if current_attempt.get():
+            share_run(ctx)
         return replace(self)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
@@ -96,6 +104,7 @@ class StepSupport(StepCapability):
     def get_wrapper_model(self, model: Model) -> Model | None:
         if (attempt := current_attempt.get()) is None:
             return None
+        share_model(model)
         return RecordedModel(
             model,
             attempt.calls,
@@ -108,6 +117,7 @@ class StepSupport(StepCapability):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
         if (attempt := current_attempt.get()) is None:
             return None
+        share_toolset(toolset)
         return RecordedToolset(toolset, attempt, self.max_result_bytes, lambda: self._note_answer(None))
 
     def get_toolset(self) -> AbstractToolset[Any]:
