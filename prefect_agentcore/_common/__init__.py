@@ -1,11 +1,17 @@
 """What every package needs: errors, stored documents, text, secrets, settings and users' callbacks."""
 
+from prefect_agentcore._common._borrowing import (
+    Loans as Loans,
+    borrowing as borrowing,
+    current_borrower as current_borrower,
+)
 from prefect_agentcore._common._callbacks import (
     call_off_loop as call_off_loop,
     from_setting as from_setting,
     loop_is_running as loop_is_running,
     settled as settled,
 )
+from prefect_agentcore._common._connections import share_connections as share_connections
 from prefect_agentcore._common._documents import (
     ROOT as ROOT,
     Document as Document,
@@ -33,6 +39,15 @@ from prefect_agentcore._common._errors import (
     StorageError as StorageError,
     UnknownParentRefError as UnknownParentRefError,
     UnknownVerbError as UnknownVerbError,
+)
+from prefect_agentcore._common._loops import (
+    BackgroundLoop as BackgroundLoop,
+    CrossLoopLock as CrossLoopLock,
+    call_on as call_on,
+    keep_awake as keep_awake,
+    run_on as run_on,
+    running_loop as running_loop,
+    wait_until_done as wait_until_done,
 )
 from prefect_agentcore._common._mappings import without_repeats as without_repeats
 from prefect_agentcore._common._per_process import PerProcess as PerProcess

@@ -2,7 +2,11 @@
 
 from prefect_agentcore.pipelines._declare import Step, nested, step
 from prefect_agentcore.pipelines._pipeline import pipeline
-from prefect_agentcore.pipelines._prefect import loading as loading, store_submitted as store_submitted
+from prefect_agentcore.pipelines._prefect import (
+    SharedLoopTaskRunner as SharedLoopTaskRunner,
+    loading as loading,
+    store_submitted as store_submitted,
+)
 from prefect_agentcore.pipelines._resuming import plan_rerun as plan_rerun, rerun, resume
 from prefect_agentcore.pipelines._state import State
 from prefect_agentcore.pipelines._step import StepContext

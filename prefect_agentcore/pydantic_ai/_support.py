@@ -6,16 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic_ai import AgentRunResult, ModelResponse, RunContext, ToolDefinition, UnexpectedModelBehavior
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset
 
 from prefect_agentcore._common import InvalidInputError
-from prefect_agentcore._models import Conversation, RecordedModel, with_view
+from prefect_agentcore._models import Conversation, RecordedModel, share_model, with_view
 from prefect_agentcore.agents import current_step, hides_facts
 from prefect_agentcore.pydantic_ai._capability import StepCapability
 from prefect_agentcore.pydantic_ai._own_tools import is_own, own_tools, running_view
 from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
+from prefect_agentcore.pydantic_ai._sharing import share_agent, share_run, share_toolset
 from prefect_agentcore.pydantic_ai._tool_calls import RecordedToolset
 
 _MIN_RESULT_BYTES = 100
@@ -47,7 +49,13 @@ class StepSupport(StepCapability):
         if not isinstance(self.max_result_bytes, int) or self.max_result_bytes < _MIN_RESULT_BYTES:
             raise InvalidInputError(f"max_result_bytes must be a whole number, at least {_MIN_RESULT_BYTES}.")
 
+    def for_agent(self, agent: AbstractAgent[Any, Any]) -> Self:
+        share_agent(agent)
+        return self
+
     async def for_run(self, ctx: RunContext[Any]) -> Self:
+        if current_step.get():
+            share_run(ctx)
         return replace(self)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
@@ -100,12 +108,14 @@ class StepSupport(StepCapability):
     def get_wrapper_model(self, model: Model) -> Model | None:
         if self._conversation is None or isinstance(model, RecordedModel):
             return None
+        share_model(model)
         return RecordedModel(model, self._conversation)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
         step = current_step.get()
         if step is None:
             return None
+        share_toolset(toolset)
         return RecordedToolset(toolset, step, self.max_result_bytes, self._note_answer_used)
 
     def get_toolset(self) -> AbstractToolset[Any]:

@@ -9,3 +9,6 @@ from prefect_agentcore.pipelines._prefect._flows import (
     task_option_faults as task_option_faults,
 )
 from prefect_agentcore.pipelines._prefect._forms import store_submitted as store_submitted
+from prefect_agentcore.pipelines._prefect._shared_loop_runner import (
+    SharedLoopTaskRunner as SharedLoopTaskRunner,
+)

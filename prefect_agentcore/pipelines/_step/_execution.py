@@ -22,6 +22,7 @@ from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
 from prefect_agentcore.pipelines._step._ledger import post, producer_of, view_of
+from prefect_agentcore.pipelines._step._loops import guarding_loops
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._watched_files import (
     Digests,
@@ -65,7 +66,7 @@ class Execution:
         if self._needs_body(self.setup.journal.wait_until_writable()):
             self._prepare()
             with self._attempting() as attempt:
-                self._take(attempt, limit(lambda: settled(self.step.body(StepContext(attempt)))))
+                self._take(attempt, limit(lambda: self._call_body(attempt)))
         return self._finish()
 
     async def run_async(self, limit: Callable[[Callable[[], Any]], Any] = operator.call) -> StepRecord:
@@ -76,7 +77,7 @@ class Execution:
             else:
                 self._prepare()
             with self._attempting() as attempt:
-                self._take(attempt, await limit(lambda: self.step.body(StepContext(attempt))))
+                self._take(attempt, await limit(lambda: self._await_body(attempt)))
         return await asyncio.to_thread(self._finish)
 
     def skip(self) -> StepRecord:
@@ -160,6 +161,14 @@ class Execution:
                 self._calls.is_interrupted = True
             except* Interruption:  # The attempt has noted why it ended.
                 pass
+
+    def _call_body(self, attempt: Attempt) -> object:
+        with guarding_loops():
+            return settled(self.step.body(StepContext(attempt)))
+
+    async def _await_body(self, attempt: Attempt) -> object:
+        with guarding_loops():
+            return await self.step.body(StepContext(attempt))
 
     def _take(self, attempt: Attempt, returned: object) -> None:
         """Write what the body returned."""

@@ -12,6 +12,7 @@ from typing import Any
 from prefect_agentcore._common import PerProcess, Secrets, settled
 from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
 from prefect_agentcore.pipelines._step._faults import outside_cause
+from prefect_agentcore.pipelines._step._loops import loop_advice
 from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.pipelines._step._reporter import Reporter
 from prefect_agentcore.pipelines._step._stopping import StopSignal
@@ -97,7 +98,8 @@ class Setup:
         """What led to `error`, if that is no fault of the step which met it."""
         return outside_cause(error, self.reporter.is_server_fault)
 
-    def describe(self, error: BaseException | str) -> str:
+    def describe(self, error: BaseException) -> str:
         """An error's text as it may be stored and shown."""
-        text = error if isinstance(error, str) else f"{type(error).__name__}: {error}".removesuffix(": ")
-        return self.secrets.mask(text)[:_MAX_REASON_CHARS]
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+        reason, advice = self.secrets.mask(text)[:_MAX_REASON_CHARS], loop_advice(error)
+        return f"{reason}\n{advice}" if advice else reason
