@@ -27,7 +27,8 @@ _MIN_RESULT_BYTES = 100
 class StepSupport(StepCapability):
     """Tells an agent what earlier steps produced, replays its finished calls, and bills the rest.
 
-    In a plain task with `results_hooks` it only tells. Anywhere else it does nothing.
+    In a plain task with `results_hooks` it only tells. Anywhere else it changes no call.
+    The agent may stand at module level: parallel steps share its connections.
 
     Attributes:
         tell: Whether the agent gets the step's view, and a tool to look up the facts that did not fit.

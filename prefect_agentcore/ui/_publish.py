@@ -5,11 +5,13 @@ once, at its end. In any other flow the caller waits: Prefect tells of a run's e
 of the flow, which belong to the user, and its client cannot work while the interpreter exits.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
@@ -21,7 +23,6 @@ from prefect.logging import get_logger
 _MAX_CHARS = 1_000_000
 _FLUSH_SECONDS = 30
 
-_sender = ThreadPoolExecutor(1, thread_name_prefix="agentcore-publisher")
 _last_client: list[tuple[object, SyncPrefectClient]] = []
 _unsent: dict[tuple[UUID, str | None], Callable[[], str]] = {}
 _in_background: ContextVar[bool] = ContextVar("agentcore_publishing_in_background", default=False)
@@ -76,13 +77,20 @@ def publishing_in_background() -> Iterator[None]:
 def flush() -> None:
     """Wait, for a bounded time, until everything published so far has been sent."""
     try:
-        end_of_queue = _sender.submit(int)
+        end_of_queue = _sender(os.getpid()).submit(int)
     except RuntimeError:  # The interpreter is exiting.
         return
     try:
         end_of_queue.result(_FLUSH_SECONDS)
     except TimeoutError:
         _overdue[:] = [end_of_queue]
+
+
+@cache
+def _sender(process_id: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child has none of its parent's threads."""
+    _last_client.clear()
+    return ThreadPoolExecutor(1, thread_name_prefix="agentcore-publisher")
 
 
 def _artifact(
@@ -108,7 +116,7 @@ def _enqueue(send: Callable[[SyncPrefectClient], object]) -> None:
             get_logger("agentcore").warning("Could not publish to the Prefect UI: %s.", type(error).__name__)
 
     with suppress(RuntimeError):  # The interpreter is exiting.
-        _sender.submit(attempt)
+        _sender(os.getpid()).submit(attempt)
     # A server that has stopped answering must not cost every task the whole wait.
     is_stuck = any(not place.done() for place in _overdue)
     if not (_in_background.get() or is_stuck):  # A task in another process has no such context, and waits.

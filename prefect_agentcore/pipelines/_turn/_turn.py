@@ -93,7 +93,7 @@ class Turn:
         initial = None if opening.manifest or opening.source else opening.initial({})
         if last and not (self._request and self._request.dead_turn == last.number):
             refuse_if_alive(folder, last, claim.flow_run_id)
-        with ExitStack[None]() as stack:
+        with ExitStack() as stack:
             journal = stack.enter_context(owning(folder, claim, last))
             journal.outages = Outages(hold, self._orchestrator.reporter.warn)
             self._has_claimed = True
@@ -192,7 +192,7 @@ class Turn:
         force, self._request.force = self._request.force, False
         return force
 
-    def _in_background(self, work: Callable[[], TurnResult], ownership: ExitStack[None]) -> TurnResult:
+    def _in_background(self, work: Callable[[], TurnResult], ownership: ExitStack) -> TurnResult:
         """Work in another thread, so that a signal lands here and never halfway through a commit."""
 
         def as_owner() -> TurnResult:
