@@ -12,6 +12,7 @@ def main(
     prefix: str | None = None,
     endpoint_url: str | None = None,
     credentials: str | None = None,
+    billing_project: str | None = None,
     ttl_seconds: float | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -25,6 +26,7 @@ def main(
         prefix=prefix,
         endpoint_url=endpoint_url,
         credentials=credentials,
+        billing_project=billing_project,
         ttl_seconds=ttl_seconds,
     )
     store.save(name, overwrite=overwrite)

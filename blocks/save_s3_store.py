@@ -12,6 +12,9 @@ def main(
     prefix: str | None = None,
     endpoint_url: str | None = None,
     credentials: str | None = None,
+    kms_key_id: str | None = None,
+    requester_pays: bool = False,
+    checksums: bool = True,
     ttl_seconds: float | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -25,6 +28,9 @@ def main(
         prefix=prefix,
         endpoint_url=endpoint_url,
         credentials=credentials,
+        kms_key_id=kms_key_id,
+        requester_pays=requester_pays,
+        checksums=checksums,
         ttl_seconds=ttl_seconds,
     )
     store.save(name, overwrite=overwrite)

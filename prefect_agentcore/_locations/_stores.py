@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Store: TypeAlias = "ArtifactStore | str | Path | None"
 
 _UNSAVED = "unsaved-block:"
+_BEYOND_A_URL = ("endpoint_url", "kms_key_id", "requester_pays", "billing_project")
 _STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
 
 
@@ -56,8 +57,8 @@ def loaded(store: Store) -> ArtifactStore | str | Path:
         store = default_store()
     if isinstance(store, str) and store.startswith(_UNSAVED):
         raise InvalidInputError(
-            f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with an endpoint of its own. "
-            "Open that block yourself, and save it so that later runs can name it."
+            f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with settings that a URL "
+            "cannot hold. Open that block yourself, and save it so that later runs can name it."
         )
     if isinstance(store, str) and _STORE_SLUG.fullmatch(store):
         block: ArtifactStore = load_block(store)
@@ -110,13 +111,15 @@ def location_of(store: Store) -> str:
         return str(store) if "://" in str(store) else str(Path(store).expanduser().absolute())
     if slug := slug_of(store):
         return slug
-    fields = store.model_dump(include={"basepath", "bucket", "prefix", "endpoint_url"})
+    fields = store.model_dump(include={"basepath", "bucket", "prefix", "checksums", *_BEYOND_A_URL})
     if "basepath" in fields:
         return location_of(Path(fields["basepath"]))
     scheme = "s3" if store.get_block_type_slug().startswith("s3") else "gs"
     url = f"{scheme}://{fields.get('bucket')}/{fields.get('prefix') or ''}"
-    # The bare URL would name a bucket at the vendor, which is another one.
-    return _UNSAVED + url if fields.get("endpoint_url") or "bucket" not in fields else url
+    # The bare URL would name another bucket, at the vendor, or would be used without the block's KMS key.
+    if "bucket" not in fields or fields.get("checksums") is False or any(map(fields.get, _BEYOND_A_URL)):
+        return _UNSAVED + url
+    return url
 
 
 def slug_of(value: object) -> str | None:

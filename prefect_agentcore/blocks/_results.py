@@ -14,6 +14,7 @@ from prefect_agentcore.blocks._stores import ArtifactStore, GCSArtifactStore, S3
 from prefect_agentcore.results import MIN_ENTRY_CHARS, Settings
 
 _ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
+_ONLY_GCS = GCSArtifactStore.model_fields.keys() - S3ArtifactStore.model_fields.keys()
 
 
 class ResultsLedger(DefaultsWhenCleared, Block):
@@ -121,7 +122,7 @@ def _remote_store_type(fields: dict[str, Any]) -> type[S3ArtifactStore | GCSArti
     if fields.keys() & _ONLY_S3:
         return S3ArtifactStore
     # Python and both UIs store every switch, so with `digest` an S3 store has `shorten_long_scopes` too.
-    if fields.keys() & {"service_account_info", "digest"}:
+    if fields.keys() & {"digest", *_ONLY_GCS}:
         return GCSArtifactStore
     raise ValueError(
         "The store's fields do not say whether it is on S3 or GCS. "

@@ -68,6 +68,18 @@ class S3ArtifactStore(RemoteStoreBlock):
         description="Hash a tenant, principal or conversation that is over 255 bytes once encoded. "
         "MinIO refuses such names otherwise.",
     )
+    kms_key_id: str | None = Field(
+        default=None,
+        title="KMS Key ID",
+        description="Encrypt each new object with this KMS key (SSE-KMS): its id, ARN or `alias/NAME`.",
+    )
+    requester_pays: bool = Field(
+        default=False, description="Accept the charges of a bucket whose requester pays."
+    )
+    checksums: bool = Field(
+        default=True,
+        description="Send the AWS SDK's optional checksums. Turn it off for a service that rejects them.",
+    )
 
     @model_validator(mode="after")
     def _check_key_pair(self) -> Self:
@@ -85,7 +97,14 @@ class S3ArtifactStore(RemoteStoreBlock):
         access["endpoint_url"] = self.endpoint_url or access.get("endpoint_url")
         access["region"] = self.region or access.get("region")
         access["timeout_seconds"] = self.timeout_seconds
-        return s3_service(self.bucket, short_segments=self.shorten_long_scopes, **access)
+        access["checksums"] = self.checksums
+        return s3_service(
+            self.bucket,
+            short_segments=self.shorten_long_scopes,
+            kms_key_id=self.kms_key_id,
+            requester_pays=self.requester_pays,
+            **access,
+        )
 
 
 class GCSArtifactStore(RemoteStoreBlock):
@@ -108,6 +127,9 @@ class GCSArtifactStore(RemoteStoreBlock):
     service_account_info: SecretDict | None = Field(
         default=None, description="The contents of a service account's key file."
     )
+    billing_project: str | None = Field(
+        default=None, description="The id of the project to charge, for a bucket whose requester pays."
+    )
 
     @field_validator("service_account_info", mode="before")
     @classmethod
@@ -120,6 +142,7 @@ class GCSArtifactStore(RemoteStoreBlock):
             endpoint_url=self.endpoint_url,
             service_account=self._service_account(),
             timeout_seconds=self.timeout_seconds,
+            billing_project=self.billing_project,
         )
 
     def _service_account(self) -> str | None:

@@ -8,6 +8,8 @@ from prefect_agentcore._common import InvalidInputError
 
 CHUNK_BYTES = 2**20
 FILE_NAME_BYTES = 255
+MAX_IN_FLIGHT = 100
+"""How many requests one operation may have under way. Each takes a file handle, and macOS allows 256."""
 
 
 @dataclass(frozen=True)

@@ -7,29 +7,38 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from prefect_agentcore._common import AgentcoreError, StorageError
+from prefect_agentcore.storage._error_codes import is_safe_code
 
 _ADVICE_BY_STATUS = {
     401: "Check the credentials.",
     403: "Check the credentials, and that they may read, write, delete and list objects.",
     404: "Check the bucket's name and the endpoint. Buckets are never created for you.",
-    429: "The service is throttling requests. Try again later.",
 }
+_THROTTLING_ADVICE = "The service is throttling requests. Try again later."
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
 @dataclass(frozen=True)
 class ErrorSummary:
-    """All that is safe to tell of an exception. No field may hold text from a service."""
+    """What may be told of an exception. No field but `code` may hold text from a service."""
 
     name: str
     status: int | None = None
     advice: str = ""
     passing: bool = False
     """Whether another attempt may succeed, where the status alone does not say so."""
+    throttling: bool = False
+    """Whether the service asks for fewer requests, where the status alone does not say so."""
+    code: str = ""
+    """An error code that we do not know. It takes the name's place if it gives nothing away."""
+
+    @property
+    def throttled(self) -> bool:
+        return self.throttling or self.status == 429
 
     @property
     def transient(self) -> bool:
-        return self.passing or self.status in _TRANSIENT_STATUSES
+        return self.passing or self.throttled or self.status in _TRANSIENT_STATUSES
 
 
 def connection_failure(error: Exception) -> ErrorSummary:
@@ -44,7 +53,9 @@ def system_failure(error: Exception) -> ErrorSummary:
 
 
 @contextmanager
-def sanitised(store: str, operation: str, describe: Callable[[Exception], ErrorSummary]) -> Iterator[None]:
+def sanitised(
+    store: str, operation: str, describe: Callable[[Exception], ErrorSummary], key: str = ""
+) -> Iterator[None]:
     """Replace any exception that is not ours with a `StorageError` that has no link to it."""
     try:
         yield
@@ -56,10 +67,13 @@ def sanitised(store: str, operation: str, describe: Callable[[Exception], ErrorS
         return
     status = f", HTTP {failure.status}" if failure.status else ""
     advice = failure.advice or _ADVICE_BY_STATUS.get(failure.status or 0, "")
+    if failure.throttled:
+        advice = _THROTTLING_ADVICE
+    name = failure.code if is_safe_code(failure.code, key) else failure.name
     replacement = StorageError(
-        f"The {store} store failed on {operation} ({failure.name}{status}). {advice}".rstrip(),
+        f"The {store} store failed on {operation} ({name}{status}). {advice}".rstrip(),
         operation=operation,
-        cause_name=failure.name,
+        cause_name=name,
         status=failure.status,
     )
     try:

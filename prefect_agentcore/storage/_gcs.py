@@ -4,7 +4,6 @@ gcsfs supplies the credentials. Its requests cannot stream, retry for minutes, l
 and log the object's name, so they are not used.
 """
 
-import functools
 import json
 import os
 import secrets
@@ -18,22 +17,25 @@ from prefect_agentcore._common import MissingExtraError
 
 try:
     import requests
-    from gcsfs.credentials import GoogleCredentials
-    from gcsfs.retry import HttpError
     from google.auth.exceptions import DefaultCredentialsError, TransportError
+
+    from prefect_agentcore.storage._gcs_session import TokenError, session_for
 except ImportError as error:
     raise MissingExtraError("A GCS store", "gcs") from error
 
 from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, Limits, ObjectInfo, primed
-from prefect_agentcore.storage._failures import ErrorSummary, connection_failure
+from prefect_agentcore.storage._failures import ErrorSummary, connection_failure, system_failure
 from prefect_agentcore.storage._remote import DEFAULT_TIMEOUT_SECONDS
 from prefect_agentcore.storage._service import NewObject, Upload, bodiless, range_header
 
 _GOOGLE = "https://storage.googleapis.com"
 _FIELDS = "name,size,generation,timeCreated,metadata"
 _SEND_BYTES = 2**16
-_POOLED_CONNECTIONS = 64
 _RESUME_INCOMPLETE = 308
+_THROTTLING_REASONS = {"rateLimitExceeded", "userRateLimitExceeded"}
+_ADVICE_BY_REASON = {
+    "userProjectMissing": "The requester pays for this bucket. Set billing_project on the block."
+}
 
 
 class ObjectReplacedError(Exception):
@@ -52,18 +54,29 @@ class GCSService:
     service_account: str | None = field(default=None, repr=False)
     """The JSON of a key file. Without one, the application default credentials are used."""
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    billing_project: str | None = None
 
     def describe(self, error: Exception) -> ErrorSummary:
         name = type(error).__name__
         if isinstance(error, requests.HTTPError) and error.response is not None:
-            return ErrorSummary(name, error.response.status_code)
-        if isinstance(error, HttpError):
-            return ErrorSummary(name, error.code)
+            reason = _reason(error.response)
+            return ErrorSummary(
+                name,
+                error.response.status_code,
+                _ADVICE_BY_REASON.get(reason, ""),
+                throttling=reason in _THROTTLING_REASONS,
+                code=reason,
+            )
+        if isinstance(error, TokenError):
+            advice = "Google gave no access token. If that lasts, check the credentials."
+            return ErrorSummary(name, error.status, advice, passing=error.passing)
         if isinstance(error, DefaultCredentialsError):
             return ErrorSummary(name, advice="Set Google credentials on the block or the machine.")
         if isinstance(error, requests.RequestException | TransportError | EOFError):
             return connection_failure(error)
-        return ErrorSummary(name, passing=isinstance(error, ObjectReplacedError))
+        if isinstance(error, ObjectReplacedError):
+            return ErrorSummary(name, passing=True)
+        return system_failure(error)
 
     def put(self, new: NewObject, body: bytes, *, if_absent: bool) -> bool:
         if self._emulated:
@@ -128,6 +141,10 @@ class GCSService:
     def delete(self, key: str) -> None:
         self._on_object("DELETE", key)
 
+    def delete_batch(self, keys: Sequence[str]) -> Sequence[str]:
+        """Each object gets a request of its own."""
+        return keys
+
     def list_page(
         self, prefix: str, token: str | None, *, recursive: bool
     ) -> tuple[list[ObjectInfo], str | None]:
@@ -138,11 +155,14 @@ class GCSService:
         self, method: str, url: str, *, also_accept: int | None = None, **options: Any
     ) -> requests.Response:
         anonymous = self._emulated and self.service_account is None
-        reply = _session(self.service_account, anonymous, os.getpid()).request(
-            method, url, timeout=self.timeout_seconds, allow_redirects=False, **options
-        )
+        session = session_for(self.service_account, anonymous, self.timeout_seconds, os.getpid())
+        # The address of a resumable upload may name the project already.
+        if self.billing_project and "userProject=" not in url:
+            options["params"] = {**options.get("params", {}), "userProject": self.billing_project}
+        reply = session.request(method, url, timeout=self.timeout_seconds, allow_redirects=False, **options)
         if reply.status_code >= 300 and reply.status_code != also_accept:
-            reply.close()
+            with reply:
+                reply.content  # noqa: B018  (A streamed reply must be read before it is closed.)
             raise requests.HTTPError(response=reply)
         return reply
 
@@ -230,23 +250,12 @@ class _Body:
                 yield memoryview(piece)[offset : offset + _SEND_BYTES]
 
 
-@functools.lru_cache(maxsize=64)
-def _session(service_account: str | None, anonymous: bool, process_id: int) -> requests.Session:
-    # Named, because gcsfs would otherwise fall back to anonymous access without a word.
-    method = "anon" if anonymous else "google_default"
-    credentials = GoogleCredentials(
-        None, "read_write", json.loads(service_account) if service_account else method
-    )
-
-    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        credentials.apply(request.headers)
-        return request
-
-    session = requests.Session()
-    session.auth = authorise
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_POOLED_CONNECTIONS))
-    return session
+def _reason(reply: requests.Response) -> str:
+    """Google's code for an error, if the reply has one."""
+    try:
+        return str(reply.json()["error"]["errors"][0]["reason"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
 
 
 def _chunks(reply: requests.Response) -> Generator[bytes, None, None]:

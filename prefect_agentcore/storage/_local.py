@@ -8,6 +8,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +22,7 @@ from prefect_agentcore.storage._bucket import (
     checked_key,
     primed,
 )
+from prefect_agentcore.storage._creating import create_knowing_own
 from prefect_agentcore.storage._failures import sanitised, system_failure
 
 # Files that are not objects: drafts of writes under way, and metadata.
@@ -62,15 +64,7 @@ class LocalBucket:
             _sync_folder(folder)
 
     def create(self, key: str, body: bytes) -> bool:
-        file = self._file(key)
-        folder = os.path.dirname(file)
-        with _draft(folder, [body]) as draft, _guard("put"):
-            try:
-                os.link(draft, file)
-            except FileExistsError:
-                return False
-            _sync_folder(folder)
-            return True
+        return create_knowing_own(self, key, body, partial(_create, self._file(key), body))
 
     def delete(self, key: str) -> None:
         path = self._path(key)
@@ -168,6 +162,19 @@ def _guard(operation: str) -> AbstractContextManager[None]:
     return sanitised("local", operation, system_failure)
 
 
+def _create(file: str, body: bytes) -> bool:
+    folder = os.path.dirname(file)
+    with _draft(folder, [body]) as draft, _guard("put"):
+        try:
+            os.link(draft, file)
+        except FileExistsError:
+            return False
+        finally:
+            # Also if it was there: the call that made it may have failed at just this point.
+            _sync_folder(folder)
+        return True
+
+
 @contextmanager
 def _draft(folder: str | Path, chunks: Iterable[bytes]) -> Iterator[str]:
     """A durable file that holds `chunks` under a hidden name, for the length of the block."""
@@ -184,6 +191,7 @@ def _draft(folder: str | Path, chunks: Iterable[bytes]) -> Iterator[str]:
                         rest = rest[file.write(rest) :]
             with _guard("put"):
                 os.fsync(file.fileno())
+                file.close()  # A network file system may report a full disk only now.
         yield path
     finally:
         with suppress(OSError):

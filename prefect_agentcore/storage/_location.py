@@ -35,12 +35,25 @@ def open_bucket(location: str | Path) -> Bucket:
     return RemoteBucket(gcs_service(name), prefix)
 
 
-def s3_service(bucket: str, *, short_segments: bool = False, **access: Any) -> Service:
+def s3_service(
+    bucket: str,
+    *,
+    short_segments: bool = False,
+    kms_key_id: str | None = None,
+    requester_pays: bool = False,
+    **access: Any,
+) -> Service:
     """A bucket of S3. `access` holds the fields of `S3Access`."""
     # Each SDK is optional, and slow to import.
     from prefect_agentcore.storage._s3 import S3Access, S3Service
 
-    return S3Service(bucket, S3Access(**access), short_segments=short_segments)
+    return S3Service(
+        bucket,
+        S3Access(**access),
+        short_segments=short_segments,
+        kms_key_id=kms_key_id,
+        requester_pays=requester_pays,
+    )
 
 
 def gcs_service(bucket: str, **settings: Any) -> Service:

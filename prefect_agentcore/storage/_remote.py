@@ -5,7 +5,7 @@ import random
 import re
 import secrets
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.storage._bucket import CHUNK_BYTES, Download, Limits, ObjectInfo, checked_key, primed
+from prefect_agentcore.storage._creating import create_knowing_own
 from prefect_agentcore.storage._failures import sanitised
 from prefect_agentcore.storage._service import NewObject, Service
 
@@ -22,7 +23,8 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT_SECONDS = 7.0
 DEFAULT_RETRIES = 2
 
-_FIRST_PAUSE_SECONDS = 0.25
+_FIRST_PAUSE_SECONDS = 0.2
+_FIRST_THROTTLED_PAUSE_SECONDS = 1  # GCS takes one write a second to each object.
 _LONGEST_PAUSE_SECONDS = 10
 _MAX_REQUEST_BYTES = 5 * 2**30
 _MIN_PART_BYTES = 8 * 2**20
@@ -63,22 +65,21 @@ class RemoteBucket:
         return replace(limits, key=limits.key - len(self._root.encode()))
 
     def read(self, key: str) -> bytes | None:
-        return self._attempt("get", partial(self.service.read, self._key(key)))
+        return self._attempt("get", key, partial(self.service.read, self._key(key)))
 
     def write(self, key: str, body: bytes) -> None:
         self.upload(key, body, size=len(body), content_type=_PLAIN_TYPE, metadata={})
 
     def create(self, key: str, body: bytes) -> bool:
-        claim = secrets.token_hex(16)
-        new = NewObject(self._key(key), len(body), _PLAIN_TYPE, {_CLAIM: claim})
-        if self._attempt("put", partial(self.service.put, new, body, if_absent=True)):
-            return True
-        # A retry after a lost reply finds the key taken by this very call.
-        holder = self._attempt("put", partial(self.service.head, new.key))
-        return holder is not None and claim in (holder.metadata or {}).values()
+        return create_knowing_own(self, key, body, partial(self._create, key, body))
 
     def delete(self, key: str) -> None:
-        self._attempt("delete", partial(self.service.delete, self._key(key)))
+        self._attempt("delete", key, partial(self.service.delete, self._key(key)))
+
+    def delete_batch(self, keys: Sequence[str]) -> list[str]:
+        """Delete up to 1,000 objects in one request. Gives the keys that are left for `delete`."""
+        batch = partial(self.service.delete_batch, [self._key(key) for key in keys])
+        return [key.removeprefix(self._root) for key in self._attempt("delete", " ".join(keys), batch)]
 
     def keys(self, prefix: str) -> Iterator[str]:
         return (info.key for info in self._list(prefix, recursive=True))
@@ -99,11 +100,11 @@ class RemoteBucket:
             body = b"".join(body)
         if size > _MAX_REQUEST_BYTES:
             return self._upload_in_parts(new, [body])
-        self._attempt("put", partial(self.service.put, new, body, if_absent=False))
+        self._attempt("put", key, partial(self.service.put, new, body, if_absent=False))
         return None
 
     def stat(self, key: str) -> ObjectInfo | None:
-        info = self._attempt("head", partial(self.service.head, self._key(key)))
+        info = self._attempt("head", key, partial(self.service.head, self._key(key)))
         return info and replace(info, key=key)
 
     def download(self, key: str, start: int = 0, end: int | None = None) -> Download | None:
@@ -111,9 +112,11 @@ class RemoteBucket:
             if not (download := self.service.get(self._key(key), start, end)):
                 return None
             size = len(range(download.info.size)[start:end])
-            return Download(replace(download.info, key=key), primed(self._receive(download.chunks, size)))
+            return Download(
+                replace(download.info, key=key), primed(self._receive(key, download.chunks, size))
+            )
 
-        return self._attempt("get", begin)
+        return self._attempt("get", key, begin)
 
     def scan(self, prefix: str) -> Iterator[ObjectInfo]:
         return self._list(prefix, recursive=False)
@@ -125,26 +128,35 @@ class RemoteBucket:
     def _key(self, key: str) -> str:
         return self._root + checked_key(key)
 
-    def _guard(self, operation: str) -> AbstractContextManager[None]:
-        return sanitised(self.service.name, operation, self.service.describe)
+    def _guard(self, operation: str, key: str) -> AbstractContextManager[None]:
+        return sanitised(self.service.name, operation, self.service.describe, self._root + key)
 
-    def _attempt(self, operation: str, call: Callable[[], T]) -> T:
-        with self._guard(operation):
+    def _attempt(self, operation: str, key: str, call: Callable[[], T]) -> T:
+        with self._guard(operation, key):
             for failures in range(self.retries):
                 try:
                     return call()
                 except Exception as error:
-                    if not self.service.describe(error).transient:
+                    failure = self.service.describe(error)
+                    if not failure.transient:
                         raise
-                pause = min(_FIRST_PAUSE_SECONDS * 2**failures, _LONGEST_PAUSE_SECONDS)
-                time.sleep(random.uniform(pause / 2, pause))
+                time.sleep(_pause_seconds(failures, throttled=failure.throttled))
             return call()
+
+    def _create(self, key: str, body: bytes) -> bool:
+        claim = secrets.token_hex(16)
+        new = NewObject(self._key(key), len(body), _PLAIN_TYPE, {_CLAIM: claim})
+        if self._attempt("put", key, partial(self.service.put, new, body, if_absent=True)):
+            return True
+        # A retry after a lost reply finds the key taken by this very call.
+        holder = self._attempt("put", key, partial(self.service.head, new.key))
+        return holder is not None and claim in (holder.metadata or {}).values()
 
     def _list(self, prefix: str, *, recursive: bool) -> Iterator[ObjectInfo]:
         token: str | None = None
         while True:
             page = partial(self.service.list_page, self._root + prefix, token, recursive=recursive)
-            objects, token = self._attempt("list", page)
+            objects, token = self._attempt("list", prefix, page)
             # A name that ends in a slash is a console's picture of a folder.
             yield from (
                 replace(info, key=info.key.removeprefix(self._root))
@@ -155,25 +167,27 @@ class RemoteBucket:
                 return
 
     def _upload_in_parts(self, new: NewObject, chunks: Iterable[bytes]) -> None:
-        upload = self._attempt("put", partial(self.service.begin_upload, new))
+        upload = self._attempt("put", new.key, partial(self.service.begin_upload, new))
         try:
             for offset, part in _parts(chunks, new.size):
-                self._attempt("put", partial(upload.send, offset, part))
-            self._attempt("put", upload.commit)
+                self._attempt("put", new.key, partial(upload.send, offset, part))
+            self._attempt("put", new.key, upload.commit)
         except BaseException:
             # Parts that are left are never readable, and the first failure is the one to report.
             with suppress(Exception):
                 upload.abort()
             raise
 
-    def _receive(self, chunks: Generator[bytes, None, None], size: int) -> Generator[bytes, None, None]:
+    def _receive(
+        self, key: str, chunks: Generator[bytes, None, None], size: int
+    ) -> Generator[bytes, None, None]:
         with closing(chunks):
             # Read while the request can still be retried. For most objects this is the whole body.
             opening = b""
             while len(opening) < min(size, CHUNK_BYTES):
                 opening += _next_chunk(chunks)
             yield b""
-            with self._guard("get"):
+            with self._guard("get", key):
                 chunk, received = opening, len(opening)
                 while received < size:
                     yield chunk
@@ -184,6 +198,12 @@ class RemoteBucket:
                     raise OverflowError("More bytes arrived than were asked for.")
             if chunk:
                 yield chunk
+
+
+def _pause_seconds(failures: int, *, throttled: bool) -> float:
+    shortest = _FIRST_THROTTLED_PAUSE_SECONDS if throttled else _FIRST_PAUSE_SECONDS
+    pause = shortest * 2.0**failures * random.uniform(1, 1.25)
+    return min(pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _next_chunk(chunks: Iterator[bytes]) -> bytes:

@@ -1,6 +1,6 @@
 """S3's raw calls. s3fs's own file methods expand globs, create buckets and commit failed writes."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -23,14 +23,48 @@ from prefect_agentcore.storage._bucket import (
     ObjectInfo,
     primed,
 )
-from prefect_agentcore.storage._failures import ErrorSummary, connection_failure
+from prefect_agentcore.storage._failures import ErrorSummary, connection_failure, system_failure
 from prefect_agentcore.storage._service import NewObject, Upload, bodiless, range_header
 
 __all__ = ["S3Access", "S3Service"]
 
-_PASSING_CODES = {"ConditionalRequestConflict", "InternalError", "RequestTimeout", "SlowDown"}
-# An error code is text from the service, so only those that we know are repeated.
-_KNOWN_CODES = _PASSING_CODES | {
+# Several of these come with HTTP 400 or 403, from KMS, STS or a compatible service.
+_THROTTLING_CODES = {
+    "BandwidthLimitExceeded",
+    "KMS.ThrottlingException",
+    "LimitExceededException",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "SlowDown",
+    "SlowDownRead",
+    "SlowDownWrite",
+    "ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequests",
+    "TooManyRequestsException",
+}
+_PASSING_CODES = {
+    "ConditionalRequestConflict",
+    "IncompleteBody",
+    "InternalError",
+    "KMS.KMSInternalException",
+    "OperationAborted",
+    "PriorRequestNotComplete",
+    "RequestTimeout",
+    "RequestTimeoutException",
+    "ServiceUnavailable",
+}
+_ADVICE_BY_CODE = {
+    "XMinioInvalidObjectName": "If a scope is long, set shorten_long_scopes on the block.",
+    "XAmzContentSHA256Mismatch": "If the service rejects checksums, set checksums=False on the block.",
+}
+# These are repeated even if the key happens to share a word with them.
+_KNOWN_CODES = {
+    *_THROTTLING_CODES,
+    *_PASSING_CODES,
+    *_ADVICE_BY_CODE,
     "AccessDenied",
     "EntityTooLarge",
     "ExpiredToken",
@@ -45,6 +79,7 @@ _KNOWN_CODES = _PASSING_CODES | {
 }
 _CONNECTION_ERRORS = (
     exceptions.ConnectionError,
+    exceptions.CredentialRetrievalError,
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
     ResponseParserError,
@@ -64,6 +99,8 @@ class S3Service:
     access: S3Access = field(default_factory=S3Access)
     short_segments: bool = False
     """Whether the service makes each part of a key a file's name, as MinIO does."""
+    kms_key_id: str | None = None
+    requester_pays: bool = False
 
     @property
     def limits(self) -> Limits:
@@ -72,20 +109,25 @@ class S3Service:
     def describe(self, error: Exception) -> ErrorSummary:
         name = type(error).__name__
         if isinstance(error, exceptions.ClientError):
-            code, status = _code(error), _status(error)
-            if code == "XMinioInvalidObjectName":
-                return ErrorSummary(code, status, "If a scope is long, set shorten_long_scopes on the block.")
-            if code in _KNOWN_CODES:
-                name = code
-            return ErrorSummary(name, status, passing=code in _PASSING_CODES)
+            code = _code(error)
+            return ErrorSummary(
+                code if code in _KNOWN_CODES else "ClientError",
+                _status(error),
+                _ADVICE_BY_CODE.get(code, ""),
+                passing=code in _PASSING_CODES,
+                throttling=code in _THROTTLING_CODES,
+                code=code,
+            )
         if isinstance(error, exceptions.NoCredentialsError | exceptions.ProfileNotFound):
             return ErrorSummary(name, advice="Set AWS credentials on the block or the machine.")
-        return connection_failure(error) if isinstance(error, _CONNECTION_ERRORS) else ErrorSummary(name)
+        if isinstance(error, _CONNECTION_ERRORS):
+            return connection_failure(error)
+        return system_failure(error)
 
     def put(self, new: NewObject, body: bytes, *, if_absent: bool) -> bool:
         condition = {"IfNoneMatch": "*"} if if_absent else {}
         try:
-            self.call("put_object", Body=body, **_description(new), **condition)
+            self.call("put_object", Body=body, **self._description(new), **condition)
         except exceptions.ClientError as error:
             if if_absent and _status(error) == 412:
                 return False
@@ -93,7 +135,7 @@ class S3Service:
         return True
 
     def begin_upload(self, new: NewObject) -> Upload:
-        upload_id = self.call("create_multipart_upload", **_description(new))["UploadId"]
+        upload_id = self.call("create_multipart_upload", **self._description(new))["UploadId"]
         return _MultipartUpload(self, {"Key": new.key, "UploadId": upload_id})
 
     def head(self, key: str) -> ObjectInfo | None:
@@ -117,7 +159,7 @@ class S3Service:
             return bodiless(self.head(key))
         client = client_for(self.access)
         try:
-            reply, opening = client.open(Bucket=self.bucket, Key=key, **range_header(start, end))
+            reply, opening = client.open(**self._address, Key=key, **range_header(start, end))
         except exceptions.ClientError as error:
             if _code(error) == "NoSuchKey":
                 return None
@@ -135,6 +177,17 @@ class S3Service:
             if _code(error) != "NoSuchKey":
                 raise
 
+    def delete_batch(self, keys: Sequence[str]) -> Sequence[str]:
+        batch = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+        try:
+            reply = self.call("delete_objects", Delete=batch)
+        except exceptions.ClientError as error:
+            if self.describe(error).transient:
+                raise
+            # Some services lack this call, or reject the checksum that it must carry.
+            return keys
+        return keys if reply.get("Errors") else ()
+
     def list_page(
         self, prefix: str, token: str | None, *, recursive: bool
     ) -> tuple[list[ObjectInfo], str | None]:
@@ -149,7 +202,19 @@ class S3Service:
         return objects, reply["NextContinuationToken"] if reply["IsTruncated"] else None
 
     def call(self, method: str, **parameters: Any) -> dict[str, Any]:
-        return client_for(self.access).call(method, Bucket=self.bucket, **parameters)
+        return client_for(self.access).call(method, **self._address, **parameters)
+
+    @property
+    def _address(self) -> dict[str, str]:
+        if self.requester_pays:
+            return {"Bucket": self.bucket, "RequestPayer": "requester"}
+        return {"Bucket": self.bucket}
+
+    def _description(self, new: NewObject) -> dict[str, Any]:
+        description = {"Key": new.key, "ContentType": new.content_type, "Metadata": dict(new.metadata)}
+        if self.kms_key_id:
+            description.update(ServerSideEncryption="aws:kms", SSEKMSKeyId=self.kms_key_id)
+        return description
 
 
 @dataclass
@@ -182,16 +247,12 @@ def _chunks(client: S3Client, body: Any, opening: bytes) -> Generator[bytes, Non
             client.release(body)
 
 
-def _description(new: NewObject) -> dict[str, Any]:
-    return {"Key": new.key, "ContentType": new.content_type, "Metadata": dict(new.metadata)}
-
-
 def _info(key: str, size: int, reply: dict[str, Any]) -> ObjectInfo:
     return ObjectInfo(key, size, round(reply["LastModified"].timestamp() * 1000), reply.get("Metadata"))
 
 
 def _code(error: Any) -> str:
-    return str(error.response.get("Error", {}).get("Code"))
+    return str(error.response.get("Error", {}).get("Code") or "")
 
 
 def _status(error: Any) -> int | None:

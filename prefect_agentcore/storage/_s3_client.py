@@ -29,6 +29,10 @@ T = TypeVar("T")
 _VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
 # Each open stream holds a connection, and waiting for a free one has no time-out.
 _MAX_CONNECTIONS = 4096
+_NO_CHECKSUMS = {
+    "request_checksum_calculation": "when_required",
+    "response_checksum_validation": "when_required",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class S3Access:
     config: str = field(default="{}", repr=False)
     """Options of botocore's `Config`, as JSON."""
     verify: bool | str | None = None
+    checksums: bool = True
+    """Whether the SDK may send and ask for the checksums that S3 does not require."""
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
 
 
@@ -61,6 +67,7 @@ class S3Client:
             client_kwargs={"region_name": access.region, "verify": access.verify},
             config_kwargs={
                 **json.loads(access.config),
+                **({} if access.checksums else _NO_CHECKSUMS),
                 "connect_timeout": access.timeout_seconds,
                 "read_timeout": access.timeout_seconds,
                 "retries": {"total_max_attempts": 1},

@@ -1,6 +1,6 @@
 """The raw calls of an object service. `RemoteBucket` adds retries, prefixes and safe errors to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -52,6 +52,9 @@ class Service(Protocol):
     def get(self, key: str, start: int, end: int | None) -> Download | None: ...
 
     def delete(self, key: str) -> None: ...
+
+    def delete_batch(self, keys: Sequence[str]) -> Sequence[str]:
+        """Delete up to 1,000 objects in one request. Gives the keys that it could not delete that way."""
 
     def list_page(
         self, prefix: str, token: str | None, *, recursive: bool
