@@ -13,6 +13,7 @@ from prefect_agentcore._common._documents import (
     digest as digest,
     digest_text as digest_text,
     encode as encode,
+    is_newer_format as is_newer_format,
     stored_fields as stored_fields,
 )
 from prefect_agentcore._common._errors import (

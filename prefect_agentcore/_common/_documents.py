@@ -42,6 +42,14 @@ def decode(kind: type[Document], body: bytes, key: str) -> Document:
     return document
 
 
+def is_newer_format(body: bytes) -> bool:
+    """Whether `decode` refuses a document because a later version wrote it, and not as corrupt."""
+    try:
+        return bool(json.loads(body)["format"] > FORMAT)
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return False
+
+
 def digest(*parts: object) -> str:
     """A short name for JSON values and dataclasses. Stored keys use it, so it must never change."""
     return digest_text(json.dumps(parts, default=_fields_by_name))

@@ -4,11 +4,16 @@ import math
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from prefect_agentcore._common import InvalidInputError, may_be_in_a_file, variable_of
 
+if TYPE_CHECKING:
+    from prefect.settings import Settings
+
 _STORE = ("integrations", "agentcore", "store")
 _HOLD_SECONDS = ("integrations", "agentcore", "hold_seconds")
+_API_URL = ("api", "url")
 _DEFAULT_HOLD_SECONDS = 120.0
 _FOLDER = "agentcore"
 
@@ -50,6 +55,15 @@ def fallback_folders() -> list[Path]:
     return [folder for folder in folders if os.path.isdir(folder)]
 
 
+def api_url() -> str | None:
+    """The address of the Prefect server, if one is set."""
+    if "prefect" not in sys.modules:
+        url = os.environ.get(variable_of(_API_URL))
+        if url is not None or not may_be_in_a_file(_API_URL):
+            return url
+    return _prefect_settings().api.url
+
+
 def _value_of(setting: tuple[str, ...]) -> object:
     """None if it is unset or blank."""
     value: object = os.environ.get(variable_of(setting))
@@ -74,11 +88,15 @@ def _prefect_home() -> Path:
         return Path(home).expanduser().absolute()
     if "prefect" not in sys.modules and not may_be_in_a_file(["home"]):
         return Path("~/.prefect").expanduser()
+    return _prefect_settings().home.expanduser().absolute()
+
+
+def _prefect_settings() -> "Settings":
     try:
         from prefect.settings import get_current_settings
     except (OSError, ValueError) as error:
         raise _unreadable(error) from error
-    return get_current_settings().home.expanduser().absolute()
+    return get_current_settings()
 
 
 def _unreadable(error: Exception) -> InvalidInputError:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
-from uuid import UUID
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations._settings import default_store
 from prefect_agentcore.results import Ledger
-from prefect_agentcore.runs import Folder, Manifest, Overview, Run, RunRecord, RunStore, find_run
 from prefect_agentcore.storage import Bucket, open_bucket
 
 if TYPE_CHECKING:
-    from prefect_agentcore.artifacts import ArtifactBox, Shelf
+    from prefect_agentcore.artifacts import Shelf
     from prefect_agentcore.blocks import ArtifactStore, ResultsLedger
 
 Store: TypeAlias = "ArtifactStore | str | Path | None"
@@ -23,32 +20,6 @@ Store: TypeAlias = "ArtifactStore | str | Path | None"
 _UNSAVED = "unsaved-block:"
 _BEYOND_A_URL = ("endpoint_url", "kms_key_id", "requester_pays", "billing_project")
 _STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
-
-
-def open_run(id: str | UUID, store: Store = None) -> Run:
-    """Read a run's record.
-
-    Args:
-        id: The run's id, the start of it, the name of one of its Prefect flow runs, or `last`.
-        store: A store block, its slug, a folder, `s3://…` or `gs://…`. By default, the default store.
-
-    Raises:
-        RunNotFoundError: No run, or more than one, goes by `id`.
-        RecordError: The record is corrupt, or in a newer format.
-    """
-    store = loaded(store)
-    return read_run(find_run(resolve_bucket(store), str(id)), store)
-
-
-def read_run(folder: Folder, store: Store) -> Run:
-    overview = Overview.load(folder)
-    stored = RunStore(folder, partial(box_of, overview.manifest, store))
-    return Run(RunRecord(overview, folder.trails(), folder.answers(), stored))
-
-
-def box_of(manifest: Manifest, store: Store) -> ArtifactBox:
-    shelf = resolve_shelf(manifest.artifacts or store)
-    return shelf.scope(tenant=manifest.tenant, principal=manifest.principal, conversation=manifest.id)
 
 
 def loaded(store: Store) -> ArtifactStore | str | Path:

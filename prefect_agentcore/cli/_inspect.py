@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from prefect_agentcore._common import RecordError, one_line
-from prefect_agentcore._locations import open_run, resolve_bucket
+from prefect_agentcore._locations import Store, open_run, resolve_bucket, stores_to_search, with_cancellations
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
 from prefect_agentcore.runs import (
@@ -19,9 +19,9 @@ from prefect_agentcore.runs import (
     bill_rows,
     describe_questions,
     record_of,
-    run_ids,
+    run_folders,
 )
-from prefect_agentcore.storage import Bucket
+from prefect_agentcore.storage import MAX_IN_FLIGHT, map_requests
 
 _QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")
 
@@ -41,9 +41,11 @@ def runs(
         status: Only the runs that stand so.
         limit: The most runs to list.
     """
+    # One run beyond the limit shows whether there are more.
+    first_batch = MAX_IN_FLIGHT if pipeline or status else min(limit + 1, MAX_IN_FLIGHT)
     matching = (
         summary(overview)
-        for overview in _overviews(resolve_bucket(store))
+        for overview in _overviews(store, first_batch)
         if pipeline in (None, overview.manifest.pipeline) and status in (None, overview.status)
     )
     rows = list(islice(matching, limit))
@@ -58,12 +60,25 @@ def runs(
         note("There are older ones. --limit lists more.")
 
 
-def _overviews(bucket: Bucket) -> Iterator[Overview]:
-    for run_id in run_ids(bucket):
-        try:
-            yield Overview.load(Folder(bucket, run_id))
-        except RecordError as error:
-            note(str(error))
+def _overviews(store: Store, first_batch: int) -> Iterator[Overview]:
+    """The most recently active first. They are read a batch at a time, as they are asked for."""
+    buckets = [resolve_bucket(each) for each in stores_to_search(store)]
+    folders = iter(run_folders(buckets))
+    size = first_batch
+    while batch := list(islice(folders, size)):
+        loaded = list(map_requests(buckets[0], _overview_or_error, batch))
+        for error in loaded:
+            if isinstance(error, RecordError):
+                note(str(error))
+        yield from with_cancellations([each for each in loaded if isinstance(each, Overview)])
+        size = MAX_IN_FLIGHT
+
+
+def _overview_or_error(folder: Folder) -> Overview | RecordError:
+    try:
+        return Overview.load(folder)
+    except RecordError as error:
+        return error
 
 
 def show(run: RunArgument, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:

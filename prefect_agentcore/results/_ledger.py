@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from prefect_agentcore._common import ROOT, decode, digest, encode
 from prefect_agentcore.results._entries import Contribution
 from prefect_agentcore.results._options import Settings
-from prefect_agentcore.storage import Bucket
+from prefect_agentcore.storage import Bucket, map_requests
 
 LEDGERS = f"{ROOT}ledgers/"
-_PARALLEL_READS = 8
+_PARALLEL_READS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +64,8 @@ class Ledger:
     def postings(self, warn: Callable[[str], None]) -> dict[str, Posting]:
         """All that can be read, by key."""
         keys = sorted(self.keys(warn))
-        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            found = zip(keys, pool.map(lambda key: self.read(key, warn), keys), strict=True)
-            return {key: posting for key, posting in found if posting}
+        postings = map_requests(self.bucket, lambda key: self.read(key, warn), keys, width=_PARALLEL_READS)
+        return {key: posting for key, posting in zip(keys, postings, strict=True) if posting}
 
     def delete(self, key: str, warn: Callable[[str], None]) -> None:
         with tolerating("clear", warn):

@@ -16,7 +16,7 @@ from prefect_agentcore.runs._calls import (
     StepCalls as StepCalls,
     batch_name as batch_name,
 )
-from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_ids as run_ids
+from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_folders as run_folders
 from prefect_agentcore.runs._checkpoints import (
     Checkpoint as Checkpoint,
     CheckpointEncoder as CheckpointEncoder,
@@ -50,17 +50,20 @@ from prefect_agentcore.runs._identity import (
     path_of as path_of,
     storage_name as storage_name,
 )
+from prefect_agentcore.runs._idle_runs import (
+    IdleRun as IdleRun,
+    idle_runs as idle_runs,
+    named_run as named_run,
+)
 from prefect_agentcore.runs._journal import Journal as Journal
-from prefect_agentcore.runs._lease import owning as owning, refuse_if_alive as refuse_if_alive
+from prefect_agentcore.runs._lease import (
+    owning as owning,
+    refuse_if_alive as refuse_if_alive,
+    turn_to_follow as turn_to_follow,
+)
 from prefect_agentcore.runs._log import standing_records as standing_records
 from prefect_agentcore.runs._offers import OFFERS as OFFERS, Offer as Offer
-from prefect_agentcore.runs._pruning import (
-    OldRun as OldRun,
-    delete_offers as delete_offers,
-    delete_run as delete_run,
-    named_run as named_run,
-    old_runs as old_runs,
-)
+from prefect_agentcore.runs._pruning import Deletion as Deletion, Pruner as Pruner
 from prefect_agentcore.runs._records import (
     EVERY_KEY as EVERY_KEY,
     UNCHECKED as UNCHECKED,
@@ -90,6 +93,7 @@ from prefect_agentcore.runs._run_record import (
     RunStore as RunStore,
 )
 from prefect_agentcore.runs._shared_values import Packer as Packer
+from prefect_agentcore.runs._store_clock import store_time as store_time
 from prefect_agentcore.runs._trails import ExecutionRecords as ExecutionRecords, Trail as Trail
 from prefect_agentcore.runs._usage import (
     Bill,

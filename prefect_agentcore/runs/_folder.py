@@ -6,7 +6,6 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -25,14 +24,14 @@ from prefect_agentcore.runs._records import (
 )
 from prefect_agentcore.runs._trails import Trail
 from prefect_agentcore.runs._views import ViewPart, join_view
-from prefect_agentcore.storage import Bucket, LocalBucket
+from prefect_agentcore.storage import Bucket, map_requests
 
 RUNS = f"{ROOT}runs/"
 _STEP_KEY = re.compile(
     r".*/\w+\.(?P<execution>\d+-\d+)\.(?P<kind>started|checkpoint|patch-\d+|finished)\.json"
 )
 _CLAIM_KEY = re.compile(r".*/(?P<turn>\d+)\.claim\.json")
-_PARALLEL_READS = 16
+_PARALLEL_READS = 32
 
 
 @dataclass(frozen=True)
@@ -73,22 +72,26 @@ class Folder:
 
     def bodies_of(self, keys: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         """Each of these documents that is still there, with its key."""
-        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            read_each = map if isinstance(self.bucket, LocalBucket) else pool.map
-            for key, body in zip(keys, read_each(self.bucket.read, keys), strict=True):
-                if body is not None:
-                    yield key, body
+        bodies = map_requests(self.bucket, self.bucket.read, keys, width=_PARALLEL_READS)
+        for key, body in zip(keys, bodies, strict=True):
+            if body is not None:
+                yield key, body
 
     def manifest(self) -> Manifest | None:
         return self.read(Manifest, "run.json")
 
     def last_turn(self) -> TurnRecord | None:
+        vanished = 0
+        while (number := self._last_claimed()) not in (0, vanished):
+            if claim := self.read(Claim, turn_name(number, "claim")):
+                return TurnRecord(number, claim, self.read(Ending, turn_name(number, "ending")))
+            # It was given back or pruned since the listing, which does not make the run a new one.
+            vanished = number
+        return None
+
+    def _last_claimed(self) -> int:
         matches = map(_CLAIM_KEY.fullmatch, self.bucket.keys(self.key("turns/")))
-        number = max((int(match["turn"]) for match in matches if match), default=0)
-        claim = self.read(Claim, turn_name(number, "claim")) if number else None
-        if claim is None:
-            return None
-        return TurnRecord(number, claim, self.read(Ending, turn_name(number, "ending")))
+        return max((int(match["turn"]) for match in matches if match), default=0)
 
     def finished(self, step: StepId, execution: str) -> StepRecord | None:
         """How one execution of a step ended, if it did."""

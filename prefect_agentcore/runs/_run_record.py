@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._common import RecordError, RunNotFoundError
 from prefect_agentcore.runs._bill import totals_of
+from prefect_agentcore.runs._claims import is_prune, pruning_message
 from prefect_agentcore.runs._folder import Folder, TurnRecord
 from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._lease import seems_alive
@@ -18,6 +19,8 @@ from prefect_agentcore.runs._trails import Trail
 
 if TYPE_CHECKING:
     from prefect_agentcore.artifacts import ArtifactBox
+
+_CANCELLED = "It was cancelled while it waited."
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Overview:
     @classmethod
     def load(cls, folder: Folder) -> Overview:
         manifest, turn = folder.manifest(), folder.last_turn()
+        if turn and is_prune(turn.claim):
+            raise RecordError(pruning_message(folder))
         if manifest is None or turn is None:
             missing = folder.key("run.json" if manifest is None else "turns/")
             raise RecordError(f"The record of run {folder.run_id} is incomplete: {missing} is missing.")
@@ -54,6 +59,21 @@ class Overview:
     @property
     def created(self) -> datetime:
         return datetime.fromtimestamp(self.manifest.created_at, UTC)
+
+    @property
+    def is_suspended(self) -> bool:
+        """Whether it waits in a deployment's flow run, which a person may cancel."""
+        return self.turn.claim.deployed and self.status == RunStatus.WAITING
+
+    @property
+    def was_cancelled(self) -> bool:
+        """Whether it was suspended, and then cancelled."""
+        return self.status == RunStatus.STOPPED and self.reason == _CANCELLED
+
+    def as_cancelled(self) -> Overview:
+        """It keeps its questions, so that a Retry still finds the answers in its form."""
+        ending = self.turn.ending and replace(self.turn.ending, status=RunStatus.STOPPED, reason=_CANCELLED)
+        return replace(self, turn=replace(self.turn, ending=ending))
 
 
 @dataclass(frozen=True)

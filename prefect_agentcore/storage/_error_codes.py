@@ -13,7 +13,7 @@ def is_safe_code(code: str, key: str) -> bool:
     """Whether a code that we do not know looks like one, and shares no word with the request's key."""
     if not _SHAPE.fullmatch(code) or _LONG_NUMBER.search(code):
         return False
-    key = unquote(key).lower()
+    key = unquote(key).lower().replace("~", "")  # A scope marks its capitals with tildes.
     key_words = set(re.findall("[a-z0-9]+", key))
     code_words = {word.lower() for word in _WORD.findall(code)}
     if key_words & {code.lower(), *code_words}:

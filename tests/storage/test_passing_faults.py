@@ -91,7 +91,7 @@ def test_an_error_gives_the_services_code(open_bucket, service, proxy, code):
 )
 def test_a_code_that_could_hold_the_key_is_left_out(service, proxy, code):
     proxy.answer = lambda request: refusal(service, 400, code)
-    box = new_store(service, endpoint_url=proxy.url).scope(tenant="bigcorp", principal="Ann")
+    box = new_store(service, endpoint_url=proxy.url).scope(tenant="bigcorp", principal="ANN")
     for call in (lambda: box.put("x", kind="k"), box.list):
         with pytest.raises(StorageError) as raised:
             call()
