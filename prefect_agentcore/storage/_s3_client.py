@@ -9,6 +9,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 from aiobotocore.credentials import (
@@ -18,6 +19,7 @@ from aiobotocore.credentials import (
 )
 from aiobotocore.session import AioSession
 from botocore.exceptions import NoCredentialsError
+from botocore.utils import parse_timestamp
 from s3fs import S3FileSystem
 
 from prefect_agentcore.storage._bucket import CHUNK_BYTES
@@ -61,8 +63,10 @@ class S3Client:
 
     def __init__(self, access: S3Access) -> None:
         self._timeout_seconds = access.timeout_seconds
+        session = _session(access)
+        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
         self._files = S3FileSystem(
-            session=_session(access),
+            session=session,
             endpoint_url=access.endpoint_url,
             client_kwargs={"region_name": access.region, "verify": access.verify},
             config_kwargs={
@@ -146,6 +150,15 @@ async def _read_chunk(body: Any) -> bytes:
         body.close()
         raise
     return b"".join(pieces)
+
+
+def _parse_time(value: Any) -> datetime:
+    """A listing has a time in each row, and botocore's general parser spends most of its CPU on them."""
+    if isinstance(value, str) and value.endswith("Z"):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    parsed: datetime = parse_timestamp(value)
+    return parsed
 
 
 def _session(access: S3Access) -> AioSession:

@@ -87,6 +87,8 @@ def test_a_block_document_loads_with_every_field(prefect_server, name):
     loaded = Block.load(f"{block_type.slug}/format-1").model_dump(
         mode="json", context={"include_secrets": True}
     )
+    if name == "ResultsLedger":  # Its store may have gained fields too.
+        loaded["store"] = {field: loaded["store"][field] for field in data["store"]}
     assert {field: loaded[field] for field in data} == data
 
 
