@@ -16,7 +16,7 @@ from prefect.exceptions import ObjectNotFound
 
 from prefect_agentcore import pipelines
 from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError
-from prefect_agentcore._locations import Store, loaded, location_of, open_run, resolve_bucket
+from prefect_agentcore._locations import Store, locate_run, location_of, open_run, resolve_bucket
 from prefect_agentcore.cli._assignments import split_assignments, typed_value
 from prefect_agentcore.cli._inspect import print_run
 from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
@@ -144,10 +144,10 @@ def _print_plan(plan: Sequence[Planned], *, force: bool, json: bool) -> None:
 
 
 def _open(run: str, store: str | None) -> tuple[Run, Store]:
-    place = loaded(store)
+    folder, place = locate_run(run, store)
     # Loading the pipeline changes the current folder, which a relative path must survive.
     place = location_of(place) if isinstance(place, str) else place
-    return open_run(run, place), place
+    return open_run(folder.run_id, place), place
 
 
 def _load(source: Run, entrypoint: str | None, params: Sequence[str]) -> tuple[Any, dict[str, Any]]:
@@ -182,9 +182,9 @@ def _report(execute: Callable[[], Run], *, json: bool) -> None:
 
 def _deployment_continues(run: Run, folder: Folder) -> bool:
     """Whether a worker will take up the run's answers. A suspended flow run is resumed to that end."""
-    turn = record_of(run).overview.turn
-    claim = turn.claim
-    if not (claim.deployed and run.status == RunStatus.WAITING):
+    overview = record_of(run).overview
+    turn, claim = overview.turn, overview.turn.claim
+    if not (overview.is_suspended or overview.was_cancelled):
         return claim.deployed and run.status == RunStatus.RUNNING
     flow_run_id = UUID(claim.flow_run_id)
     deadline = time.monotonic() + _SUSPENSION_SECONDS

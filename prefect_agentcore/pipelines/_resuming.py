@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from prefect_agentcore._common import RunRefusedError, settled
-from prefect_agentcore._locations import Store, loaded, read_run, resolve_bucket
+from prefect_agentcore._locations import Store, locate_run, read_run
 from prefect_agentcore.pipelines._declare import PipelineFlow, definition_of
 from prefect_agentcore.pipelines._prefect import checked_parameters
 from prefect_agentcore.pipelines._turn import (
@@ -29,7 +29,6 @@ from prefect_agentcore.runs import (
     Parameter,
     Run,
     RunStatus,
-    find_run,
     label_of,
     match_answers,
     refuse_if_alive,
@@ -157,9 +156,9 @@ class _FoundRun:
 
     @classmethod
     def of(cls, flow: PipelineFlow, run_id: str | UUID, store: Store, *, same_version: bool) -> _FoundRun:
-        store = loaded(store or definition_of(flow).store)
         name = str(run_id).strip()
-        folder = find_run(resolve_bucket(store), f"last:{flow.name}" if name == "last" else name)
+        name = f"last:{flow.name}" if name == "last" else name
+        folder, store = locate_run(name, store or definition_of(flow).store)
         overview = Overview.load(folder)
         check_same_pipeline(overview.manifest, flow, same_version=same_version)
         return cls(flow, store, folder, overview)

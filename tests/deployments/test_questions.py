@@ -57,4 +57,5 @@ def test_an_answer_does_not_run_a_cancelled_run(home):
     prefect("flow-run", "cancel", run_id)
     refused = command("answer", run_id, "headline", "Hello", "--store", home.store)
     assert (refused.returncode, "was cancelled, so nothing was run" in refused.stderr) == (1, True)
-    assert open_run(run_id, home.store).steps["announce"].status == "waiting"
+    run = open_run(run_id, home.store)
+    assert (run.status, run.steps["announce"].status) == ("stopped", "waiting")

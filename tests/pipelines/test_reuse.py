@@ -1,5 +1,5 @@
+import os
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -86,15 +86,13 @@ def test_prune_keeps_what_a_surviving_run_uses(default_store):
     old = review("a")
     with pytest.raises(RunWaiting) as waiting:
         flow_of(step(lambda ctx: ctx.ask("q", "Well?"), name="ask"))()
-    boundary = time.time()
+    a_month_ago = time.time() - 30 * 86_400 - 60
+    for path in default_store.rglob("*"):
+        os.utime(path, (a_month_ago, a_month_ago))
     new = review("a")
-    with pytest.MonkeyPatch.context() as a_month_on:
-        a_month_on.setattr(
-            "prefect_agentcore.cli._prune.time", SimpleNamespace(time=lambda: boundary + 30 * 86_400)
-        )
-        assert main(["prune", "--older-than", "30d", "--dry-run"]) == 0
-        assert open_run(old.id).status == "done"
-        assert main(["prune", "--older-than", "30d"]) == 0
+    assert main(["prune", "--older-than", "30d", "--dry-run"]) == 0
+    assert open_run(old.id).status == "done"
+    assert main(["prune", "--older-than", "30d"]) == 0
 
     assert not [path for path in default_store.rglob("*") if old.id in str(path)]
     assert open_run(waiting.value.run.id).status == "waiting"

@@ -21,6 +21,7 @@ from prefect_agentcore._locations import (
     resolve_bucket,
     resolve_ledger,
     resolve_shelf,
+    store_of_run,
 )
 from prefect_agentcore.pipelines._declare import (
     Definition,
@@ -85,8 +86,8 @@ class Opening:
         self._invocation = invocation
         self._request = request
         self._definition = definition_of(invocation.flow)
-        self._store = loaded(request.store if request else self._definition.store)
         run_id = request.run_id if request and request.run_id else invocation.run_id
+        self._store = store_of_run(run_id, request.store if request else self._definition.store)
         self.folder = Folder(resolve_bucket(self._store), run_id)
         self.manifest = self.folder.manifest()
         if self.manifest:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from prefect_agentcore._common import AgentcoreError
+from prefect_agentcore._common import AgentcoreError, RunRefusedError
 from prefect_agentcore.pipelines._step import Setup, StopSignal
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
 from prefect_agentcore.pipelines._turn._initial import Initial
@@ -30,8 +30,8 @@ from prefect_agentcore.runs import (
     mark,
     owning,
     question_key,
-    refuse_if_alive,
     turn_name,
+    turn_to_follow,
 )
 
 
@@ -58,6 +58,7 @@ class Turn:
         self._request = request
         self._orchestrator = orchestrator
         self._stop = StopSignal()
+        self._has_waited = False
         self._interruption: BaseException | None = None
 
     def take(self) -> TurnResult:
@@ -72,14 +73,33 @@ class Turn:
         self._stop.requested = reason
         self._orchestrator.reporter.warn("Stopping once the running steps have finished and are recorded.")
 
+    def _open(self) -> tuple[Opening, TurnRecord | None]:
+        """The run and its last turn, once that turn is over."""
+        request = self._request
+        opening = Opening(self._invocation, request)
+        # A subflow's later attempts are new flow runs, and the run has the id of the first.
+        attempts = {opening.claim.flow_run_id, self._invocation.run_id}
+        dead_turn = request.dead_turn if request else None
+        last = turn_to_follow(opening.folder, attempts=attempts, dead_turn=dead_turn, waiting=self._waiting)
+        if last is None and request and request.run_id:
+            raise RunRefusedError(f"Run {request.run_id} has just been pruned.")
+        if last or opening.manifest:
+            # Meanwhile the last owner may have written the manifest, or a prune deleted it.
+            opening = Opening(self._invocation, request)
+        return opening, last
+
+    def _waiting(self) -> None:
+        if reason := self._stop.reason():
+            raise RunRefusedError(f"The run's earlier process still runs, and this one has stopped. {reason}")
+        if not self._has_waited:
+            self._has_waited = True
+            self._orchestrator.reporter.warn("Waiting for this run's earlier process to end.")
+
     def _take_once(self) -> TurnResult:
-        opening = Opening(self._invocation, self._request)
+        opening, last = self._open()
         folder, claim = opening.folder, opening.claim
         # A function that refuses its parameters must leave no run behind.
         initial = None if opening.manifest or opening.source else opening.initial({})
-        last = folder.last_turn()
-        if last and not (self._request and self._request.dead_turn == last.number):
-            refuse_if_alive(folder, last, claim.flow_run_id)
         with owning(folder, claim, last) as journal:
             try:
                 return self._as_owner(opening, journal, last, initial)
