@@ -3,51 +3,23 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
-from uuid import UUID
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations._settings import default_store
 from prefect_agentcore.results import Ledger
-from prefect_agentcore.runs import Folder, Manifest, Overview, Run, RunRecord, RunStore, find_run
 from prefect_agentcore.storage import Bucket, open_bucket
 
 if TYPE_CHECKING:
-    from prefect_agentcore.artifacts import ArtifactBox, Shelf
+    from prefect_agentcore.artifacts import Shelf
     from prefect_agentcore.blocks import ArtifactStore, ResultsLedger
 
 Store: TypeAlias = "ArtifactStore | str | Path | None"
 
 _UNSAVED = "unsaved-block:"
+_BEYOND_A_URL = ("endpoint_url", "kms_key_id", "requester_pays", "billing_project")
 _STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
-
-
-def open_run(id: str | UUID, store: Store = None) -> Run:
-    """Read a run's record.
-
-    Args:
-        id: The run's id, the start of it, the name of one of its Prefect flow runs, or `last`.
-        store: A store block, its slug, a folder, `s3://…` or `gs://…`. By default, the default store.
-
-    Raises:
-        RunNotFoundError: No run, or more than one, goes by `id`.
-        RecordError: The record is corrupt, or in a newer format.
-    """
-    store = loaded(store)
-    return read_run(find_run(resolve_bucket(store), str(id)), store)
-
-
-def read_run(folder: Folder, store: Store) -> Run:
-    overview = Overview.load(folder)
-    stored = RunStore(folder, partial(box_of, overview.manifest, store))
-    return Run(RunRecord(overview, folder.trails(), folder.answers(), stored))
-
-
-def box_of(manifest: Manifest, store: Store) -> ArtifactBox:
-    shelf = resolve_shelf(manifest.artifacts or store)
-    return shelf.scope(tenant=manifest.tenant, principal=manifest.principal, conversation=manifest.id)
 
 
 def loaded(store: Store) -> ArtifactStore | str | Path:
@@ -56,8 +28,8 @@ def loaded(store: Store) -> ArtifactStore | str | Path:
         store = default_store()
     if isinstance(store, str) and store.startswith(_UNSAVED):
         raise InvalidInputError(
-            f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with an endpoint of its own. "
-            "Open that block yourself, and save it so that later runs can name it."
+            f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with settings that a URL "
+            "cannot hold. Open that block yourself, and save it so that later runs can name it."
         )
     if isinstance(store, str) and _STORE_SLUG.fullmatch(store):
         block: ArtifactStore = load_block(store)
@@ -110,13 +82,15 @@ def location_of(store: Store) -> str:
         return str(store) if "://" in str(store) else str(Path(store).expanduser().absolute())
     if slug := slug_of(store):
         return slug
-    fields = store.model_dump(include={"basepath", "bucket", "prefix", "endpoint_url"})
+    fields = store.model_dump(include={"basepath", "bucket", "prefix", "checksums", *_BEYOND_A_URL})
     if "basepath" in fields:
         return location_of(Path(fields["basepath"]))
     scheme = "s3" if store.get_block_type_slug().startswith("s3") else "gs"
     url = f"{scheme}://{fields.get('bucket')}/{fields.get('prefix') or ''}"
-    # The bare URL would name a bucket at the vendor, which is another one.
-    return _UNSAVED + url if fields.get("endpoint_url") or "bucket" not in fields else url
+    # The bare URL would name another bucket, at the vendor, or would be used without the block's KMS key.
+    if "bucket" not in fields or fields.get("checksums") is False or any(map(fields.get, _BEYOND_A_URL)):
+        return _UNSAVED + url
+    return url
 
 
 def slug_of(value: object) -> str | None:

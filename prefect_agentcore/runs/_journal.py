@@ -20,6 +20,7 @@ from prefect_agentcore.runs._views import ViewPart, split_view
 
 _TRUST_SECONDS = 5
 """For this long after a check, the run is taken to be ours. A takeover needs a longer silence."""
+_PRUNABLE_SECONDS = 15
 _POLL_SECONDS = 0.05
 
 
@@ -36,9 +37,11 @@ class Journal:
         self._views_lock = threading.Lock()
 
     def check_owner(self) -> None:
-        """Raise `RunRefusedError` if a later turn has been claimed. No more work starts after that."""
-        asked_at = time.monotonic()
-        if self.folder.bucket.read(self.folder.key(turn_name(self.turn + 1, "claim"))) is not None:
+        """Raise `RunRefusedError` if the run is no longer ours. No more work starts after that."""
+        asked_at = time.time()  # A monotonic clock would stand still while the machine sleeps.
+        # A prune takes the later claim away again, with the run. That needs a long silence of ours.
+        may_be_pruned = asked_at - self._checked_at > _PRUNABLE_SECONDS
+        if self._is_claimed(self.turn + 1) or (may_be_pruned and not self._is_claimed(self.turn)):
             self.outages.fault = RunRefusedError(
                 f"Another process has taken over run {self.folder.run_id}, so this one may not write."
             )
@@ -110,8 +113,11 @@ class Journal:
             return self.outages.fault
         return await asyncio.to_thread(self.wait_until_writable)
 
+    def _is_claimed(self, turn: int) -> bool:
+        return self.folder.bucket.read(self.folder.key(turn_name(turn, "claim"))) is not None
+
     def _was_checked_lately(self) -> bool:
-        return not self.outages.fault and time.monotonic() - self._checked_at < _TRUST_SECONDS
+        return not self.outages.fault and 0 <= time.time() - self._checked_at < _TRUST_SECONDS
 
     def _store_views(self, parts: dict[str, ViewPart]) -> None:
         with self._views_lock:  # The items of a fan-out all come with the same parts.

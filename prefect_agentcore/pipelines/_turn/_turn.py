@@ -12,13 +12,12 @@ from dataclasses import dataclass, replace
 
 from prefect_agentcore._common import AgentcoreError, encode
 from prefect_agentcore._locations import hold_seconds
-from prefect_agentcore.pipelines._declare import definition_of
 from prefect_agentcore.pipelines._step import Setup, StopSignal, outside_cause
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
 from prefect_agentcore.pipelines._turn._endings import chief_failure, ending_of
+from prefect_agentcore.pipelines._turn._entering import enter
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._log import TurnLog
-from prefect_agentcore.pipelines._turn._lost_record import check_fresh_start
 from prefect_agentcore.pipelines._turn._opening import Opening, TurnRequest, requested
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
@@ -36,7 +35,6 @@ from prefect_agentcore.runs import (
     mark,
     owning,
     question_key,
-    refuse_if_alive,
     turn_name,
 )
 
@@ -84,32 +82,19 @@ class Turn:
         self._orchestrator.reporter.warn("Stopping once the running steps have finished and are recorded.")
 
     def _take_once(self) -> TurnResult:
-        opening = Opening(self._invocation, self._request)
-        folder, claim, hold = opening.folder, opening.claim, hold_seconds()
-        last = folder.last_turn()
-        if last is None:
-            self._check_is_new(opening)
+        outages = Outages(hold_seconds(), self._orchestrator.reporter.warn)
+        opening, last = enter(self._invocation, self._request, self._orchestrator, self._stop)
         # A function that refuses its parameters must leave no run behind.
         initial = None if opening.manifest or opening.source else opening.initial({})
-        if last and not (self._request and self._request.dead_turn == last.number):
-            refuse_if_alive(folder, last, claim.flow_run_id)
         with ExitStack() as stack:
-            journal = stack.enter_context(owning(folder, claim, last))
-            journal.outages = Outages(hold, self._orchestrator.reporter.warn)
+            journal = stack.enter_context(owning(opening.folder, opening.claim, last))
+            journal.outages = outages
             self._has_claimed = True
             stack.enter_context(self._ending_at_an_error(journal, opening, last))
             work = self._prepare(opening, journal, last, initial)
             # The run is owned for as long as its steps run, even if this thread is interrupted twice.
             ownership = stack.pop_all()
         return self._in_background(work, ownership)
-
-    def _check_is_new(self, opening: Opening) -> None:
-        """A run that has no turns is new, unless its record was lost."""
-        if opening.manifest:
-            Overview.load(opening.folder)  # It says what is missing.
-        if self._request is None and (earlier := self._orchestrator.earlier_attempts()):
-            definition = definition_of(self._invocation.flow)
-            self._orchestrator.reporter.warn(check_fresh_start(definition, earlier, opening.location))
 
     def _prepare(
         self, opening: Opening, journal: Journal, last: TurnRecord | None, initial: Initial | None
@@ -160,13 +145,7 @@ class Turn:
                 raise
         with suppress(AgentcoreError):  # The bill is read from the store, which may be what failed.
             self._orchestrator.show_run(run)
-        return TurnResult(
-            run=run,
-            number=journal.turn,
-            ending=ending,
-            failure=failure,
-            opening=opening,
-        )
+        return TurnResult(run=run, number=journal.turn, ending=ending, failure=failure, opening=opening)
 
     @contextmanager
     def _ending_at_an_error(
