@@ -36,6 +36,7 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/trace_fold.py
 	$(BIN)/python -m benchmarks.artifacts moto
 	$(BIN)/python benchmarks/permission_gate.py
+	if [ -n "$$AGENTCORE_MINIO" ]; then $(BIN)/python -m benchmarks.remote_catalog; fi
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'

@@ -76,7 +76,7 @@ def _overviews(store: Store, first_batch: int) -> Iterator[Overview]:
 
 def _overview_or_error(folder: Folder) -> Overview | RecordError:
     try:
-        return Overview.load(folder)
+        return Overview.load(folder).counted(folder)
     except RecordError as error:
         return error
 
@@ -92,8 +92,6 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
         print_json(
             {
                 **summary(record_of(run).overview),
-                "status": run.status,
-                "reason": run.reason,
                 "steps": steps,
                 "questions": [{name: getattr(q, name) for name in _QUESTION_FIELDS} for q in run.questions],
                 "bill": asdict(run.bill),

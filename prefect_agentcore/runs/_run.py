@@ -68,8 +68,8 @@ class Run:
         self.id = overview.manifest.id
         self.name = overview.manifest.name
         self.pipeline = overview.manifest.pipeline
-        self.status = record.status
-        self.reason = record.reason
+        self.status = overview.status
+        self.reason = overview.reason
         self.created = overview.created
         self._record = record
 

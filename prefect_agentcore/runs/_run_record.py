@@ -31,6 +31,7 @@ class Overview:
     manifest: Manifest
     turn: TurnRecord
     alive: bool = False
+    has_gap: bool = False
 
     @classmethod
     def load(cls, folder: Folder) -> Overview:
@@ -45,14 +46,26 @@ class Overview:
         # It may have ended between the two looks.
         return cls(manifest, turn if turn.ending else folder.last_turn() or turn)
 
+    def counted(self, folder: Folder) -> Overview:
+        """With a gap noted if a run that is done has lost a record. It lists them, and reads none."""
+        ending = self.turn.ending
+        if not (ending and ending.status == RunStatus.DONE and ending.records):
+            return self
+        stored = sum(key.endswith(".finished.json") for key in folder.bucket.keys(folder.key("steps/")))
+        return replace(self, has_gap=stored < ending.records)
+
     @property
     def status(self) -> RunStatus:
+        if self.has_gap:
+            return RunStatus.DAMAGED
         if self.turn.ending:
             return self.turn.ending.status
         return RunStatus.RUNNING if self.alive else RunStatus.FAILED
 
     @property
     def reason(self) -> str | None:
+        if self.has_gap:
+            return "A step's record is missing from the store. `resume` does again what is lost."
         if self.turn.ending:
             return self.turn.ending.reason
         return None if self.alive else "Its process ended before the run did."
@@ -91,27 +104,17 @@ class RunRecord:
     def __init__(
         self, overview: Overview, trails: Mapping[StepId, Trail], answered: Collection[str], store: RunStore
     ) -> None:
-        self.overview = overview
-        self.gap = None if overview.alive else find_gap(trails, overview.turn)
+        gap = None if overview.alive else find_gap(trails, overview.turn)
+        self.overview = replace(overview, has_gap=gap is not None)
         self.steps = standing_records(trails.values())
-        if self.gap:
+        if gap:
             recorded = {record.step for record in self.steps}
-            self.steps += [lost_marker(step) for step in self.gap.acted if step not in recorded]
+            self.steps += [lost_marker(step) for step in gap.acted if step not in recorded]
         self.commits = [record for record in self.steps if record.complete]
         self.answered = frozenset(answered)
         """The keys of the questions that have an answer."""
         self.call_totals = totals_of(trails.values())
         self._store: RunStore | None = store
-
-    @property
-    def status(self) -> RunStatus:
-        return RunStatus.DAMAGED if self.gap else self.overview.status
-
-    @property
-    def reason(self) -> str | None:
-        if self.gap:
-            return "A step's record is missing from the store. `resume` does again what is lost."
-        return self.overview.reason
 
     @property
     def has_store(self) -> bool:

@@ -49,7 +49,7 @@ def test_a_finished_run_with_a_gap_is_damaged_and_a_resume_mends_it(lost, defaul
     lose(default_store, *lost)
 
     assert open_run(whole.id).status == "damaged"
-    assert "damaged" in command("show", whole.id).stdout
+    assert whole.id in command("runs", "--status", "damaged").stdout
     ran.clear()
     mended = resume(flow, whole.id, force=True)
     assert (mended.status, mended.state, open_run(whole.id).status) == ("done", whole.state, "done")
