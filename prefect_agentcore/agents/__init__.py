@@ -12,6 +12,7 @@ from prefect_agentcore.agents._interruptions import (
     Interruption as Interruption,
     Unanswered as Unanswered,
 )
+from prefect_agentcore.agents._key_use import KeyUse as KeyUse
 from prefect_agentcore.agents._masking import with_environment as with_environment
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls

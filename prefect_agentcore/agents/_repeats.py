@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from prefect_agentcore.agents._key_use import KeyUse
 from prefect_agentcore.runs import Checkpoint, Rounds
 
 
@@ -31,14 +31,11 @@ class Repeats:
 
     Args:
         checkpoint: What the attempt starts from.
-        has_read_checkpoint: Whether the body has by now read a value that the checkpoint restored.
     """
 
-    def __init__(
-        self, checkpoint: Checkpoint | None = None, has_read_checkpoint: Callable[[], bool] = lambda: False
-    ) -> None:
+    def __init__(self, checkpoint: Checkpoint | None = None, keys: KeyUse | None = None) -> None:
         self._checkpoint = checkpoint
-        self._has_read_checkpoint = has_read_checkpoint
+        self._keys = keys or KeyUse()
         self._rounds = dict(checkpoint.requests) if checkpoint else {}
         self._last_request = checkpoint.last_request if checkpoint else ""
         self._new_rounds: set[str] = set()
@@ -72,6 +69,7 @@ class Repeats:
                 )
                 self._new_rounds.add(repeat.request)
                 self._last_request = repeat.request
+                self._keys.written.clear()
 
     def for_checkpoint(self) -> tuple[dict[str, Rounds], str]:
         """The finished requests, and the last of them."""
@@ -84,9 +82,11 @@ class Repeats:
         if request not in checkpoint.requests:
             return False
         in_a_loop = checkpoint.requests[request].checkpoints > 1
-        if self._has_read_checkpoint():
+        if read := self._keys.read_restored.copy():
+            # After one round, a loop shows in that the body looks at what that round left, or counts on.
+            goes_on = not read.isdisjoint([*checkpoint.written_last, *self._keys.changed_restored.copy()])
             # Any other request came before the loop, as one for a plan does, and is needed again.
-            return in_a_loop or request == checkpoint.last_request
+            return in_a_loop or (goes_on and request == checkpoint.last_request)
         # A loop that appends cannot be meant to start over: it would add every item a second time.
         appends = not checkpoint.tool_writes and any(write.verb == "append" for write in checkpoint.writes)
         return in_a_loop and appends

@@ -29,6 +29,7 @@ from prefect_agentcore.runs import (
     Parameter,
     Run,
     RunStatus,
+    find_gap,
     label_of,
     match_answers,
     refuse_if_alive,
@@ -166,7 +167,14 @@ class _FoundRun:
     def as_source(self, from_step: str, state: Mapping[str, Any] | None) -> RerunSource:
         name = getattr(from_step, "name", from_step)
         definition = definition_of(self.flow)
-        return RerunSource.of(self.overview.manifest, self.folder.trails(), definition, name, state or {})
+        trails, turn = self.folder.trails(), self.overview.turn
+        has_gap = not self.overview.alive and find_gap(trails, turn)
+        if has_gap or (turn.ending and not turn.ending.knows_all_acts):
+            raise RunRefusedError(
+                f"Run {self.overview.manifest.name!r} has lost a record, so a rerun could repeat an effect. "
+                "Resume it first."
+            )
+        return RerunSource.of(self.overview.manifest, trails, definition, name, state or {})
 
     def stored_parameters(self) -> dict[str, Parameter]:
         """Those of its last turn that the flow still takes."""

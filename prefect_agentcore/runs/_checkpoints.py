@@ -48,6 +48,8 @@ class Checkpoint:
     requests: dict[str, Rounds] = field(default_factory=dict)
     """The requests that had been answered, by their digests."""
     last_request: str = ""
+    written_last: tuple[str, ...] = ()
+    """The keys that were written after the last request was answered."""
 
 
 @dataclass(frozen=True, kw_only=True)

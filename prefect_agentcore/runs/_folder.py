@@ -119,6 +119,10 @@ class Folder:
             trails[checkpoint.step].of(execution).checkpoint = checkpoint
         return dict(trails)
 
+    def count_records(self) -> int:
+        """How many executions have ended. It lists their records, and reads none."""
+        return sum(key.endswith(".finished.json") for key in self.bucket.keys(self.key("steps/")))
+
     def answers(self) -> dict[str, bool | str]:
         return {question_key(answer.question): answer.value for answer in self.read_all(Answer, "answers")}
 

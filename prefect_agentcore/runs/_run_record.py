@@ -15,7 +15,7 @@ from prefect_agentcore.runs._gaps import find_gap, lost_marker
 from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._lease import seems_alive
 from prefect_agentcore.runs._log import standing_records
-from prefect_agentcore.runs._records import Manifest, RunStatus
+from prefect_agentcore.runs._records import Manifest, RunStatus, StepRecord
 from prefect_agentcore.runs._trails import Trail
 
 if TYPE_CHECKING:
@@ -47,12 +47,11 @@ class Overview:
         return cls(manifest, turn if turn.ending else folder.last_turn() or turn)
 
     def counted(self, folder: Folder) -> Overview:
-        """With a gap noted if a run that is done has lost a record. It lists them, and reads none."""
+        """With a gap noted if a run that is done has lost a record."""
         ending = self.turn.ending
         if not (ending and ending.status == RunStatus.DONE and ending.records):
             return self
-        stored = sum(key.endswith(".finished.json") for key in folder.bucket.keys(folder.key("steps/")))
-        return replace(self, has_gap=stored < ending.records)
+        return replace(self, has_gap=folder.count_records() < ending.records)
 
     @property
     def status(self) -> RunStatus:
@@ -106,7 +105,7 @@ class RunRecord:
     ) -> None:
         gap = None if overview.alive else find_gap(trails, overview.turn)
         self.overview = replace(overview, has_gap=gap is not None)
-        self.steps = standing_records(trails.values())
+        self.steps = [_as_shown(record, trails) for record in standing_records(trails.values())]
         if gap:
             recorded = {record.step for record in self.steps}
             self.steps += [lost_marker(step) for step in gap.acted if step not in recorded]
@@ -129,3 +128,9 @@ class RunRecord:
     def __getstate__(self) -> dict[str, Any]:
         # Prefect may persist a flow's result, and a store's credentials must not go with it.
         return {**vars(self), "_store": None}
+
+
+def _as_shown(record: StepRecord, trails: Mapping[StepId, Trail]) -> StepRecord:
+    """Of a non-idempotent step that was stopped midway, no more is known than of one that was killed."""
+    was_cut_off = record.status == "stopped" and trails[record.step].may_have_acted
+    return replace(record, status="started") if was_cut_off else record

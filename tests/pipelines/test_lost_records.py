@@ -3,9 +3,10 @@
 import json
 import shutil
 
+import prefect
 import pytest
 
-from prefect_agentcore import open_run, pipeline, resume, step
+from prefect_agentcore import open_run, pipeline, rerun, resume, step
 from prefect_agentcore.errors import RecordError, RunRefusedError
 from tests.support.pipelines import Switch, command, flow_of, statuses
 
@@ -66,6 +67,8 @@ def test_a_non_idempotent_step_whose_record_is_lost_is_unknown(was_killed, defau
         lose_the_endings(default_store)
 
     assert open_run(run_id).status == "damaged"
+    with pytest.raises(RunRefusedError, match="has lost a record"):
+        rerun(flow, run_id, from_step="total")
     for _ in range(2):
         with pytest.raises(RunRefusedError, match="'post' is not idempotent"):
             resume(flow, run_id)
@@ -85,6 +88,13 @@ def test_a_gap_does_not_hold_up_a_non_idempotent_step_that_is_known_not_to_have_
     lose(default_store, "first")
     switch.broken = False
     assert (resume(flow, "last").status, ran) == ("done", ["first", "first", "send"])
+
+
+def test_a_run_that_loses_a_record_while_it_runs_does_not_end_done(default_store):
+    first = step(lambda ctx: {"a": 1}, name="first")
+    with pytest.raises(RecordError, match="went missing"):
+        flow_of(first, step(lambda ctx: lose(default_store, "first"), name="tidy", after=first))()
+    assert open_run("last").status == "damaged"
 
 
 def test_a_run_whose_turns_are_lost_is_not_taken_for_a_new_one(default_store):
@@ -132,15 +142,20 @@ class TestAFlowRunWhoseRecordIsNowhere:
             flow_of(send, step(moving_store, after=send), retries=2)()
         assert sent == [1]
 
-    def test_is_new_if_the_earlier_attempt_ended_before_it_began(self, caplog):
+    @pytest.mark.parametrize("retried", ["itself", "its parent"])
+    def test_is_new_if_the_earlier_attempt_ended_before_it_began(self, retried, caplog):
         switch, sent = Switch(), []
 
-        @pipeline(steps=[step(lambda ctx: sent.append(1), name="send", idempotent=False)], retries=1)
+        @pipeline(
+            steps=[step(lambda ctx: sent.append(1), name="send", idempotent=False)],
+            retries=int(retried == "itself"),
+        )
         def slow_to_start():
             try:
                 switch.check()
             finally:
                 switch.broken = False
 
-        assert (slow_to_start().status, sent) == ("done", [1])
+        parent = prefect.flow(lambda: slow_to_start(), retries=int(retried == "its parent"))
+        assert (parent().status, sent) == ("done", [1])
         assert "has run before" not in caplog.text

@@ -2,14 +2,19 @@
 
 import asyncio
 import errno
+import itertools
+import multiprocessing
 import os
+import subprocess
+import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import httpx
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
-from prefect.task_runners import ProcessPoolTaskRunner
+from prefect.task_runners import ProcessPoolTaskRunner, ThreadPoolTaskRunner
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -312,3 +317,52 @@ def test_a_second_ctrl_c_does_not_free_a_run_whose_step_still_runs(tmp_path):
     )
     assert python(script).stdout.strip() == "running"
     assert open_run("last").state == {"kept": True}
+
+
+def crash_a_pool(ctx):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(os._exit, 1).result()
+
+
+def ask_for_too_much_memory(ctx):
+    bytearray(2**60)
+
+
+@pytest.mark.parametrize("body", [crash_a_pool, ask_for_too_much_memory])
+def test_what_a_step_brings_on_itself_is_its_failure(body):
+    run = flow_of(step(body, name="greedy", optional=True))()
+    assert (run.status, run.steps["greedy"].status) == ("done", "failed")
+
+
+def test_a_flow_retry_waits_for_the_subprocess_that_a_time_out_left_behind(tmp_path):
+    log, attempts = tmp_path / "log", itertools.count(1)
+
+    @step
+    def build(ctx):
+        number = next(attempts)
+        subprocess.run(["sh", "-c", f"sleep {6 if number == 1 else 0}; echo {number} >> '{log}'"], check=True)
+
+    assert flow_of(build, timeout_seconds=3, retries=3)().status == "done"
+    assert log.read_text().split() == ["1", "2"]
+
+
+def test_under_a_pipelines_time_out_sync_items_share_threads():
+    threads = set()
+    work = step(
+        lambda ctx: threads.add(threading.current_thread()), name="work", for_each="items", concurrency=2
+    )
+    flow_of(
+        work, initial={"items": list(range(20))}, timeout_seconds=600, task_runner=ThreadPoolTaskRunner(2)
+    )()
+    assert len(threads) <= 2
+
+
+def test_a_non_idempotent_step_that_the_time_out_cut_off_is_unknown():
+    async def pay(ctx):
+        await asyncio.sleep(600)
+
+    flow = flow_of(step(pay, idempotent=False), timeout_seconds=3)
+    flow(return_state=True)
+    assert statuses(open_run("last")) == {"pay": "unknown"}
+    with pytest.raises(RunRefusedError, match="was interrupted"):
+        resume(flow, "last")

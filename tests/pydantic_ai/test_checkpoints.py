@@ -105,3 +105,33 @@ def test_a_body_that_starts_over_pays_for_nothing_again(stub, ask, finish):
         fault()
 
     assert (list(finish(ideas).values()), len(stub.requests)) == (["idea 1", "idea 2", "idea 3"], 6)
+
+
+@pytest.mark.parametrize("keeps_the_draft", [False, True])
+def test_a_checkpoint_outside_a_loop_keeps_the_answer_before_it(stub, ask, finish, keeps_the_draft):
+    fault = failing()
+
+    def write(ctx):
+        if "source" not in ctx.state:
+            ctx.state["source"] = "page"
+        draft = ask(ctx.state["source"])
+        if keeps_the_draft:
+            ctx.state["draft"] = draft
+        ctx.checkpoint()
+        fault()
+        return {"published": draft}
+
+    assert (finish(write)["published"], len(stub.requests)) == ("page 1", 2)
+
+
+def test_a_loop_that_counts_before_its_call_and_fails_after_one_round(ask, finish):
+    fault = failing()
+
+    def ideas(ctx):
+        while (number := ctx.state.get("rounds", 0)) < 2:
+            ctx.state["rounds"] = number + 1
+            ctx.state[f"idea{number}"] = ask("idea")
+            ctx.checkpoint()
+            fault()
+
+    assert finish(ideas) == {"rounds": 2, "idea0": "idea 1", "idea1": "idea 2"}

@@ -9,19 +9,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
-from uuid import UUID
 
 from prefect import Flow
-from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun, State
-from prefect.client.schemas.sorting import FlowRunSort
+from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
 
 from prefect_agentcore._common import InvalidInputError, RunRefusedError
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines._declare import definition_of
+from prefect_agentcore.pipelines._prefect._earlier_attempts import attempts_of
 from prefect_agentcore.pipelines._prefect._forms import suspend_for
 from prefect_agentcore.pipelines._prefect._orchestrator import PrefectOrchestrator
 from prefect_agentcore.pipelines._turn import Invocation, Turn, TurnResult, requested
@@ -63,19 +60,19 @@ def _new_turn(call_function: Callable[[], object]) -> Turn:
     request = requested.get()
     if request and request.function is not flow.fn:
         request = None
-    first_id = flow_run.id if request else _first_attempt(flow_run)
+    attempts = [flow_run] if request else attempts_of(flow_run)
     invocation = Invocation(
         flow=flow,
         parameters=context.parameters or {},
         call_function=call_function,
-        run_id=str(first_id),
+        run_id=str(attempts[0].id),
         flow_run_id=str(flow_run.id),
         flow_run_name=flow_run.name,
         deployed=flow_run.deployment_id is not None and flow_run.parent_task_run_id is None,
         entrypoint=_entrypoint(flow),
         timeout_seconds=flow.timeout_seconds,
     )
-    return Turn(invocation, request, PrefectOrchestrator(context.task_runner, flow_run, first_id))
+    return Turn(invocation, request, PrefectOrchestrator(context.task_runner, attempts))
 
 
 def _take(turn: Turn) -> Run | State[object]:
@@ -110,19 +107,6 @@ def _as_flow_result(result: TurnResult) -> Run | State[object]:
         run=run,
     )
     return Cancelled(name="Waiting", message="It needs an answer.", data=waiting)
-
-
-def _first_attempt(flow_run: FlowRun) -> UUID:
-    """When a parent flow is retried, Prefect makes each subflow a new flow run under the same task run."""
-    if flow_run.parent_task_run_id is None:
-        return flow_run.id
-    siblings = FlowRunFilter.model_validate({"parent_task_run_id": {"any_": [flow_run.parent_task_run_id]}})
-    with get_client(sync_client=True) as client:
-        attempts = client.read_flow_runs(flow_run_filter=siblings, sort=FlowRunSort.EXPECTED_START_TIME_ASC)
-    for attempt in attempts:
-        if (attempt.flow_id, attempt.parameters) == (flow_run.flow_id, flow_run.parameters):
-            return attempt.id
-    return flow_run.id
 
 
 def _entrypoint(flow: Flow[..., Any]) -> str | None:

@@ -38,7 +38,7 @@ class PrefectOrchestrator:
     """The `Orchestrator` of one flow run.
 
     Args:
-        first_id: The flow run of its first attempt. Only a subflow's differs from its own.
+        attempts: That flow run, after those that it takes the place of.
     """
 
     reporter = PrefectReporter()
@@ -46,10 +46,9 @@ class PrefectOrchestrator:
     run_nested = staticmethod(run_subflow)
     show_run = staticmethod(publish_run)
 
-    def __init__(self, runner: TaskRunner[Any], flow_run: FlowRun, first_id: UUID) -> None:
+    def __init__(self, runner: TaskRunner[Any], attempts: Sequence[FlowRun]) -> None:
         self._runner = runner
-        self._flow_run = flow_run
-        self._first_id = first_id
+        self._attempts = attempts
         self._loops = LoopAllowance()
 
     async def run(self, step: TaskStep, execution: Execution) -> tuple[StepRecord | BaseException, UUID]:
@@ -68,7 +67,7 @@ class PrefectOrchestrator:
             settle(last.claim.flow_run_id, claim.flow_run_id, claim.flow_run_name)
 
     def earlier_attempts(self) -> EarlierAttempts | None:
-        return earlier_attempts(self._flow_run, self._first_id)
+        return earlier_attempts(self._attempts)
 
     def note_not_begun(self) -> None:
-        note_not_begun(self._flow_run)
+        note_not_begun(self._attempts[-1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -22,7 +23,7 @@ from prefect.task_runners import TaskRunner
 from prefect_agentcore._common import StepFailedError
 from prefect_agentcore.pipelines._declare import TaskStep
 from prefect_agentcore.pipelines._prefect._time_limits import TimeLimit
-from prefect_agentcore.pipelines._step import Execution
+from prefect_agentcore.pipelines._step import LOST_WORKER, Execution
 from prefect_agentcore.runs import StepRecord
 from prefect_agentcore.ui import note_ended
 
@@ -49,10 +50,10 @@ def _make_task(step: TaskStep) -> Task[..., Any]:
 
     # The parameter is `job`, since a step's `task_run_name` or hooks may name it.
     def run(job: Execution, after: None = None) -> Any:
-        return _result(job.run(TimeLimit(job.setup, timeout).call) if is_limited(job) else job.run())
+        return _result(job.run(TimeLimit(job, timeout).call) if is_limited(job) else job.run())
 
     async def run_async(job: Execution, after: None = None) -> Any:
-        work = job.run_async(TimeLimit(job.setup, timeout).call_async) if is_limited(job) else job.run_async()
+        work = job.run_async(TimeLimit(job, timeout).call_async) if is_limited(job) else job.run_async()
         return _result(await work)
 
     function = run_async if step.is_async else run
@@ -114,6 +115,9 @@ async def run_task(
         result = future.result(raise_on_failure=False)
     except BaseException as error:
         result = error
+        # Dask is no dependency, so its error goes by name.
+        if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+            error.add_note(LOST_WORKER)
     if isinstance(result, _Handle):
         result = result.record
     return result, note_ended(future.task_run_id)

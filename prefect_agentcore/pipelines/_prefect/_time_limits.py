@@ -7,12 +7,10 @@ ends a body by Prefect's means, but keeps the time itself.
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import math
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, wait
 from typing import Any
 
 from prefect._internal.concurrency.cancellation import (
@@ -23,7 +21,8 @@ from prefect._internal.concurrency.cancellation import (
 )
 
 from prefect_agentcore.agents import Halted
-from prefect_agentcore.pipelines._step import Setup
+from prefect_agentcore.pipelines._prefect._body_threads import call_or_leave
+from prefect_agentcore.pipelines._step import Execution
 
 _NEVER_SECONDS = 10**7
 _GRACE_SECONDS = 1
@@ -32,7 +31,9 @@ _GRACE_SECONDS = 1
 class TimeLimit:
     """The limits on one call of a body."""
 
-    def __init__(self, setup: Setup, timeout_seconds: float | None) -> None:
+    def __init__(self, execution: Execution, timeout_seconds: float | None) -> None:
+        setup = execution.setup
+        self._step = (setup.manifest.id, execution.slot.id)
         self._stop = setup.stop
         self._outages = setup.journal.outages
         self._timeout_seconds = timeout_seconds
@@ -42,21 +43,11 @@ class TimeLimit:
         self._started = self._own_clock()
         if self._stop.deadline is None:
             return self._call_in_scope(body)
-        # Nothing interrupts a thread that is blocked in one call, so the body gets one that can be left.
-        # Its cancellation is pending then, so it goes no further when that call returns.
-        result: Future[Any] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(self._call_in_scope(body))
-            except BaseException as error:
-                result.set_exception(error)
-
-        thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
-        thread.start()
-        if not wait([result], self._left_of_the_pipeline() + _GRACE_SECONDS).done:
-            raise Halted
-        return result.result()
+        return call_or_leave(
+            lambda: self._call_in_scope(body),
+            self._step,
+            lambda: self._left_of_the_pipeline() + _GRACE_SECONDS,
+        )
 
     async def call_async(self, body: Callable[[], Awaitable[Any]]) -> Any:
         async def watch(scope: CancelScope) -> None:

@@ -12,6 +12,7 @@ from functools import reduce
 from typing import Any
 
 from prefect_agentcore._common import Secrets, StateError, digest_text
+from prefect_agentcore.agents import KeyUse
 from prefect_agentcore.pipelines._state._frozen import freeze
 from prefect_agentcore.pipelines._state._json_values import to_json
 from prefect_agentcore.pipelines._state._reader import StateReader
@@ -48,8 +49,7 @@ class Transaction(StateReader):
         self, snapshot: Snapshot, namespace: str, secrets: Secrets, reads: Mapping[str, str] | None = None
     ) -> None:
         super().__init__(snapshot, namespace, reads)
-        self.has_read_restored = False
-        """Whether a value that `restore` wrote has been read since."""
+        self.key_use = KeyUse()
         self._secrets = secrets
         self._drafts: dict[str, _Draft] = {}
         self._restored: set[str] = set()
@@ -59,12 +59,13 @@ class Transaction(StateReader):
 
     def value(self, key: str) -> Any:
         with self._lock:
-            self.has_read_restored |= key in self._restored
+            if key in self._restored:
+                self.key_use.read_restored.add(key)
             return self._value(key)
 
     def names(self) -> list[str]:
         with self._lock:
-            self.has_read_restored |= bool(self._restored)
+            self.key_use.read_restored |= self._restored
             return [key for key in dict.fromkeys([*super().names(), *self._drafts]) if self.kind(key)]
 
     def kind(self, key: str) -> str | None:
@@ -97,6 +98,9 @@ class Transaction(StateReader):
                     f"Cannot write state[{key!r}]: a step may write at most {MAX_COMMIT_BYTES >> 20} MiB. "
                     "Put large data in ctx.artifacts, and keep the ticket in the state."
                 )
+            if key in self._restored and verb == "set" and not json_equal(payload, self._value(key)):
+                self.key_use.changed_restored.add(key)
+            self.key_use.written.add(key)
             if draft is None or verb in TOTAL_VERBS:
                 draft = self._drafts[key] = _Draft([])
             draft.rows.append((verb, freeze(payload, key)))
@@ -109,12 +113,13 @@ class Transaction(StateReader):
         for key, value in values.items():
             self.write(key, "set", value)
 
-    def restore(self, writes: Iterable[Write]) -> None:
-        """Make stored writes again."""
+    def restore(self, writes: Iterable[Write], written_last: Iterable[str] = ()) -> None:
+        """Make stored writes again. `written_last` is a checkpoint's."""
         for write in writes:
             key = write.key.removeprefix(self._namespace)
             self.write(key, write.verb, write.value)
             self._restored.add(key)
+        self.key_use.written = set(written_last)
 
     @contextmanager
     def watching(self, watcher: Callable[[Row], None]) -> Iterator[None]:

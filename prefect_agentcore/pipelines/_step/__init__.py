@@ -2,7 +2,10 @@
 
 from prefect_agentcore.pipelines._step._context import StepContext as StepContext
 from prefect_agentcore.pipelines._step._execution import Execution as Execution
-from prefect_agentcore.pipelines._step._faults import outside_cause as outside_cause
+from prefect_agentcore.pipelines._step._faults import (
+    LOST_WORKER as LOST_WORKER,
+    outside_cause as outside_cause,
+)
 from prefect_agentcore.pipelines._step._ledger import as_declared_now as as_declared_now, post as post
 from prefect_agentcore.pipelines._step._loops import task_loop as task_loop
 from prefect_agentcore.pipelines._step._points import LAST as LAST, Point as Point, Slot as Slot

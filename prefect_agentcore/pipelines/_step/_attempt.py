@@ -49,13 +49,13 @@ class Attempt:
         self.setup = setup
         self.slot = slot
         self.transaction = Transaction(slot.start.snapshot, slot.namespace, setup.secrets, start.reads)
-        self.transaction.restore(start.writes)
+        self.transaction.restore(start.writes, start.written_last)
         self.state = State(self.transaction)
         self.recorder = Recorder()
         self.recorder.add(start.recorded.files, start.recorded.facts)
         self.view = ResultsView(slot.start.history, view, self.recorder)
         self.calls = calls
-        self.repeats = Repeats(start, lambda: self.transaction.has_read_restored)
+        self.repeats = Repeats(start, self.transaction.key_use)
         self.reported_calls = ReportedCalls(calls)
         self.activity = Activity()
         self.tickets: list[Ticket] = []
@@ -123,6 +123,7 @@ class Attempt:
                 answered=self.answered,
                 requests=requests,
                 last_request=last_request,
+                written_last=tuple(sorted(self.transaction.key_use.written.copy())),
             )
             with self.calls.halting_on_faults():
                 self._store_checkpoint(progress)

@@ -2,9 +2,11 @@
 
 import errno
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
 
 from prefect_agentcore._common import StorageError
+
+LOST_WORKER = "The worker process that ran the step was lost."
+"""A note for the error that says so. A step that breaks a pool of its own raises the same class."""
 
 _EXHAUSTED = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.ENOBUFS})
 _MAX_LINKED_ERRORS = 1000
@@ -42,5 +44,4 @@ def _is_the_machines(error: BaseException) -> bool:
         return error.errno in _EXHAUSTED
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
         return True
-    # A worker that was killed, as for want of memory. Dask is no dependency, so its error goes by name.
-    return isinstance(error, MemoryError | BrokenExecutor) or type(error).__name__ == "KilledWorker"
+    return LOST_WORKER in getattr(error, "__notes__", ())

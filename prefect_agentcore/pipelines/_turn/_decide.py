@@ -130,7 +130,7 @@ def _run(
 
 def _refusal(step: TaskStep, trail: Trail, label: str, run: RunAnew) -> str:
     problem = f"Step {label!r} is not idempotent, and "
-    if trail.current and trail.current.status == "started":
+    if trail.current and trail.current.status in ("started", "stopped"):
         problem += "was interrupted, so nobody knows what it did."
     else:
         problem += "has run."

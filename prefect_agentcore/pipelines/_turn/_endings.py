@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import time
 
+from prefect_agentcore._common import RecordError
 from prefect_agentcore.pipelines._step import Setup
 from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Halt, Outcome
 from prefect_agentcore.runs import Ending, RunStatus, count_records
+
+
+def unless_records_are_lost(outcome: Outcome, setup: Setup, log: TurnLog) -> Outcome:
+    """A run is done only if the store still holds all that it was given."""
+    journal = setup.journal
+    if isinstance(outcome, Halt):
+        return outcome
+    if journal.outages.hold(journal.folder.count_records) >= count_records(log.trails.values()):
+        return outcome
+    lost = RecordError("Records of this run went missing from the store while it ran.")
+    return Halt(failures=(Failure((), "", lost, fatal=True, is_outside=True),))
 
 
 def chief_failure(outcome: Outcome, setup: Setup) -> Failure | None:
@@ -41,7 +53,10 @@ def _status_and_reason(
         return RunStatus.FAILED, f"Step {failure.label!r} failed. {setup.describe(failure.error)}"
     if failure and failure.is_outside:
         cause = setup.outside_cause(failure.error) or failure.error
-        return RunStatus.STOPPED, f"The store, the server or the machine failed. {setup.describe(cause)}"
+        reason = f"The store, the server or the machine failed. {setup.describe(cause)}"
+        if cause is not failure.error:
+            reason += f"\nStep {failure.label!r} then raised {setup.describe(failure.error)}"
+        return RunStatus.STOPPED, reason
     if failure or outcome.stopped:
         return RunStatus.STOPPED, setup.stop.reason() or "Prefect suspended it."
     return RunStatus.WAITING, None

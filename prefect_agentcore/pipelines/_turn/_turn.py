@@ -14,7 +14,7 @@ from prefect_agentcore._common import AgentcoreError, encode
 from prefect_agentcore._locations import hold_seconds
 from prefect_agentcore.pipelines._step import Setup, StopSignal, outside_cause
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
-from prefect_agentcore.pipelines._turn._endings import chief_failure, ending_of
+from prefect_agentcore.pipelines._turn._endings import chief_failure, ending_of, unless_records_are_lost
 from prefect_agentcore.pipelines._turn._entering import enter
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._log import TurnLog
@@ -134,6 +134,7 @@ class Turn:
 
     def _conclude(self, outcome: Outcome, opening: Opening, setup: Setup, log: TurnLog) -> TurnResult:
         journal = setup.journal
+        outcome = unless_records_are_lost(outcome, setup, log)
         failure = chief_failure(outcome, setup)
         ending = ending_of(outcome, failure, setup, log)
         overview = Overview(setup.manifest, TurnRecord(journal.turn, opening.claim, ending))
