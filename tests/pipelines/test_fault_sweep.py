@@ -16,7 +16,7 @@ from prefect_agentcore.pipelines._turn._in_process import InProcess
 from prefect_agentcore.pydantic_ai import StepSupport
 from tests.support.outages import HOLD_SECONDS, Outage
 
-MOST_AT_ONCE = 3
+MOST_AT_ONCE = 3  # Two items, and the nested step.
 paid = []
 
 
