@@ -5,6 +5,7 @@ import errno
 import itertools
 import multiprocessing
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -171,6 +172,15 @@ def test_a_process_that_has_lost_the_run_starts_nothing_more(default_store, monk
     with pytest.raises(RunRefusedError, match="taken over"):
         flow_of(work, initial={"items": list(range(30))})()
     assert len(ran) <= 5
+
+
+def test_an_owner_that_wakes_after_its_run_was_pruned_writes_nothing(default_store, monkeypatch):
+    monkeypatch.setattr(_journal, "_PRUNABLE_SECONDS", 0)
+    runs = default_store / ".agentcore" / "runs"
+
+    with pytest.raises(RunRefusedError, match="taken over"):
+        flow_of(step(lambda ctx: shutil.rmtree(runs), name="frozen"), results=False)()
+    assert not runs.exists()
 
 
 @pytest.mark.parametrize("runner", ["None", "ProcessPoolTaskRunner(1)"])
