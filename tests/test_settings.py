@@ -32,6 +32,7 @@ FILES = {
 def project(default_store, tmp_path, monkeypatch):
     """The current folder, with a Prefect home in it and no store set."""
     (tmp_path / "home").mkdir()
+    monkeypatch.delenv("PREFECT_INTEGRATIONS_AGENTCORE_HOLD_SECONDS")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv(STORE)
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "home"))
