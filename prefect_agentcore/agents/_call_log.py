@@ -75,7 +75,7 @@ class CallLog:
                 call was stored on one of them.
         """
         folder, hold = self._journal.folder, self._journal.outages.hold
-        stored = hold(lambda: StepCalls(folder, self._blank.step))
+        stored = hold(lambda: StepCalls.stored(folder, self._blank.step))
         self._writer = CallWriter(self._journal, self._basis, stored.shared)
         calls = [call for call in stored.calls if not call.replayed]
         if not calls:

@@ -28,6 +28,10 @@ class Effects:
     facts: list[Fact] = field(default_factory=list)
     tickets: list[str] = field(default_factory=list)
     answered: bool = False
+    code: str = ""
+    """A digest of the tool's code."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """The digests of the project's files that it read."""
 
 
 class RunningStep(Protocol):
@@ -38,6 +42,8 @@ class RunningStep(Protocol):
     view: ResultsView
     answered: bool
     """Whether it has used a person's answer, which keeps later runs from reusing its result."""
+    overridden: bool
+    """Whether an agent has run with another model than its own, which does the same."""
 
     @property
     def workdir(self) -> Path: ...
@@ -51,8 +57,18 @@ class RunningStep(Protocol):
     def confirm(self, id: str, prompt: str) -> bool:
         """A person's yes or no. Raises `Unanswered` if there is none yet."""
 
-    def collecting_effects(self, key: str) -> AbstractContextManager[Effects]:
-        """Around the tool call named `key`. Its effects are complete once the block has ended."""
+    def collecting_effects(self, key: str, tool: object) -> AbstractContextManager[Effects]:
+        """Around the tool call named `key`. Its effects are complete once the block has ended.
+
+        Args:
+            tool: Its function, or None if another process runs it.
+        """
+
+    async def store_edits(self) -> None:
+        """After a tool call: store what it did to files that steps have read."""
+
+    def is_outdated(self, effects: Effects, tool: object) -> bool:
+        """Whether a stored tool call must be made anew, since its code or a file that it read has changed."""
 
     def repeat_effects(self, key: str, effects: Effects) -> None:
         """Do again what the tool call named `key` did in an earlier attempt."""

@@ -32,22 +32,33 @@ _OUTCOME = TypeAdapter(ToolOutcome)
 
 
 async def call_tool_once(
-    step: RunningStep, key: str, run: Callable[[], Awaitable[ToolOutcome]], *, durable: bool = True
+    step: RunningStep,
+    key: str,
+    run: Callable[[], Awaitable[ToolOutcome]],
+    *,
+    tool: object,
+    durable: bool = True,
 ) -> ToolOutcome:
     """The outcome of the tool call named `key`: an earlier attempt's, or else what `run` gives.
 
     Args:
+        tool: Its function, or None if another process runs it.
         durable: False for a tool that runs in every attempt. One that a person approved is stored anyway.
     """
-    if earlier := step.calls.replay(key):
+    was_approved = key in step.activity.asked.values()
+    if earlier := step.calls.find(key):
         outcome = _OUTCOME.validate_python(earlier.answer)
-        if outcome.effects != Effects():
-            await asyncio.to_thread(step.repeat_effects, key, outcome.effects)
-        return outcome
+        effects = outcome.effects
+        if was_approved or not await asyncio.to_thread(step.is_outdated, effects, tool):
+            step.calls.replay(key)
+            if effects != Effects(code=effects.code):
+                await asyncio.to_thread(step.repeat_effects, key, effects)
+            return outcome
 
     await step.calls.before_call()
-    with step.calls.enclosing(key) as inner, step.collecting_effects(key) as effects:
+    with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
         outcome = await run()
+    await step.store_edits()
     if durable or key in step.activity.asked.values():
         answer = json.loads(encode(replace(outcome, effects=effects)))
         await asyncio.to_thread(step.calls.record, key, answer, volatile=True, inner=inner)

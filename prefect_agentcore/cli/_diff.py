@@ -102,6 +102,7 @@ def _step_lines(change: StepChange) -> Iterator[str]:
             yield f"  {mark} {error}"
     for cause in change.causes:
         yield f"  {cause.kind}: {cause.text}"
+        yield from (f"    {line}" for line in cause.lines)
 
 
 def _print_bills(before: Run, after: Run) -> None:

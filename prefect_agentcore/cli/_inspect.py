@@ -16,6 +16,7 @@ from prefect_agentcore.runs import (
     Overview,
     Run,
     RunStatus,
+    StepReport,
     bill_rows,
     describe_questions,
     record_of,
@@ -106,7 +107,7 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
         print_text(one_line(run.reason))
     print_text("")
     rows = (
-        (label, step.status, f"{step.seconds:.1f}" if step.seconds else "", step.reason or "")
+        (label, step.status, f"{step.seconds:.1f}" if step.seconds else "", _note_on(step))
         for label, step in run.steps.items()
     )
     print_table(["STEP", "STATUS", "SECONDS", "NOTE"], rows)
@@ -115,6 +116,12 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
         print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill))
     if run.questions and list_questions:
         print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
+
+
+def _note_on(step: StepReport) -> str:
+    if step.reused_from:
+        return f"Reused from run {step.reused_from}."
+    return step.reason or ""
 
 
 def summary(overview: Overview) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from prefect_agentcore._locations import open_run
 from prefect_agentcore.agents import transcript
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_text
-from prefect_agentcore.runs import StepCalls, record_of
+from prefect_agentcore.runs import calls_behind, record_of
 
 
 def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
@@ -21,8 +21,10 @@ def told(run: RunArgument, step: str, /, *, json: JsonFlag = False, store: Store
     if view.prompt:
         print_text(view.prompt)
     stored = record_of(opened)
-    step_id = next(record.step for record in stored.steps if record.label == step)
-    for line in transcript(StepCalls(stored.store.folder, step_id).exchanges(), view.prompt):
+    record = next(record for record in stored.steps if record.label == step)
+    if record.reused_from:
+        note(f"It was reused from run {record.reused_from}.")
+    for line in transcript(calls_behind(stored.store.folder, record).exchanges(), view.prompt):
         print_text(line)
     if not (view.prompt or view.requests):
         note(f"Step {step!r} was told nothing.")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -10,6 +11,7 @@ from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import open_run
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_text
+from prefect_agentcore.cli._step_sources import StepSources, sources_of
 from prefect_agentcore.cli._trace_json import explanation_json, impact_json, state_json
 from prefect_agentcore.cli._trace_trees import explanation_text, impact_text
 from prefect_agentcore.trace import (
@@ -73,9 +75,9 @@ def why(
     inquiry = Inquiry(subject.log_so_far)
     explanation = inquiry.explain(inquiry.known_path(key), Budget(max_depth, max_nodes))
     if as_json:
-        print_json(explanation_json(explanation, subject.nested_in))
+        print_json(explanation_json(explanation, subject.nested_in, subject.sources))
     else:
-        print_text(explanation_text(explanation, subject.nested_in))
+        print_text(explanation_text(explanation, subject.nested_in, subject.sources))
 
 
 def impact(
@@ -108,6 +110,7 @@ class _Subject:
     def __init__(self, name: str, at: str | None, subflow: str | None, store: str | None) -> None:
         self.commit: int | None = None
         self.nested_in: Callable[[int], Sequence[str]] = lambda commit: ()
+        self.sources: Callable[[int], StepSources] = lambda commit: StepSources()
         if names_a_file(name):
             self.log = CommitLog.load(name, subflow=subflow)
         elif subflow is not None:
@@ -117,6 +120,7 @@ class _Subject:
         else:
             run = open_run(name, store)
             self.log, self.nested_in = run.log, run.nested_in
+            self.sources = partial(sources_of, run)
             if at is not None and at in run.steps:
                 self.commit = run.steps[at].commit
                 if self.commit is None:

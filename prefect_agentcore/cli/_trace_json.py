@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from prefect_agentcore.cli._step_sources import StepSources
 from prefect_agentcore.trace import (
     ABSENT,
     Birth,
@@ -17,6 +18,7 @@ from prefect_agentcore.trace import (
 )
 
 NestedIn = Callable[[int], Sequence[str]]
+Sources = Callable[[int], StepSources]
 
 
 def state_json(folded: FoldedState) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def state_json(folded: FoldedState) -> dict[str, Any]:
     }
 
 
-def explanation_json(explanation: Explanation, nested_in: NestedIn) -> dict[str, Any]:
+def explanation_json(explanation: Explanation, nested_in: NestedIn, sources: Sources) -> dict[str, Any]:
     causes = explanation.causes
     positions = {cause: position for position, cause in enumerate(causes.nodes)}
     return {
@@ -46,7 +48,12 @@ def explanation_json(explanation: Explanation, nested_in: NestedIn) -> dict[str,
         "birth": explanation.birth and _birth(explanation.birth, nested_in),
         "elements": [_birth(birth, nested_in) for birth in explanation.births],
         "nodes": [
-            {**_step(cause, nested_in), "depth": cause.depth, "untracked": cause.incomplete_sources}
+            {
+                **_step(cause, nested_in),
+                **vars(sources(cause.commit_idx)),
+                "depth": cause.depth,
+                "untracked": cause.incomplete_sources,
+            }
             for cause in causes.nodes
         ],
         "edges": [

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
-from prefect_agentcore._common import one_line
-from prefect_agentcore.cli._trace_json import NestedIn
+from prefect_agentcore._common import first_names, one_line
+from prefect_agentcore.cli._trace_json import NestedIn, Sources
 from prefect_agentcore.trace import (
     ABSENT,
     Birth,
@@ -31,10 +31,11 @@ _INFERRED_BIRTH = " [inferred: a write kept the earlier elements and added more]
 _SHOWN_ELSEWHERE = " [shown elsewhere]"
 _VALUE_CHARS = 200
 _MAX_REPEATS = 3
+_MAX_FILES = 8
 _MAX_BATCHES = 50
 
 
-def explanation_text(explanation: Explanation, nested_in: NestedIn) -> str:
+def explanation_text(explanation: Explanation, nested_in: NestedIn, sources: Sources) -> str:
     causes, key = explanation.causes, format_key(explanation.causes.key)
     lines = [
         f"{key} has no value"
@@ -45,7 +46,7 @@ def explanation_text(explanation: Explanation, nested_in: NestedIn) -> str:
         lines.append(
             "No step wrote it." if explanation.value is ABSENT else "It comes from the initial state."
         )
-    tree = _CauseTree(nested_in)
+    tree = _CauseTree(nested_in, sources)
     for root in causes.roots:
         line = f"{_PAST[explanation.verbs[root.runtime_stage_id]]} by {_who(root, nested_in)}"
         if (birth := explanation.birth) and birth.runtime_stage_id == root.runtime_stage_id:
@@ -69,18 +70,25 @@ def impact_text(fed: ForwardSlice, nested_in: NestedIn) -> str:
 
 
 class _CauseTree:
-    def __init__(self, nested_in: NestedIn) -> None:
+    def __init__(self, nested_in: NestedIn, sources: Sources) -> None:
+        self._sources = sources
         self._nested_in = nested_in
         self._drawn: set[Cause] = set()
 
     def branch_to(self, cause: Cause, line: str, depth: int) -> _Branch[Cause]:
         """A node's own branches are drawn once, at the depth where the walk found it."""
         if cause.depth != depth or cause in self._drawn:
-            return line + (_SHOWN_ELSEWHERE if cause.parent_edges else ""), None
+            has_more = cause.parent_edges or self._sources(cause.commit_idx).files
+            return line + (_SHOWN_ELSEWHERE if has_more else ""), None
         self._drawn.add(cause)
+        if run_id := self._sources(cause.commit_idx).reused_from:
+            line += f" [reused from run {run_id}]"
         return line + _untracked(cause), cause
 
     def branches_of(self, cause: Cause) -> Iterator[_Branch[Cause]]:
+        if files := self._sources(cause.commit_idx).files:
+            noun = "file" if len(files) == 1 else "files"
+            yield one_line(f"read the {noun} {first_names(files, _MAX_FILES)}"), None
         for path, edges in groupby(cause.parent_edges, key=lambda edge: edge.key):
             repeats = 0
             for edge in edges:

@@ -1,5 +1,6 @@
 """Pipelines: Prefect flows whose steps resume without paying twice or trusting stale work."""
 
+from prefect_agentcore._sources import listen
 from prefect_agentcore.pipelines._declare import Step, nested, step
 from prefect_agentcore.pipelines._pipeline import pipeline
 from prefect_agentcore.pipelines._prefect import (
@@ -11,5 +12,7 @@ from prefect_agentcore.pipelines._resuming import plan_rerun as plan_rerun, reru
 from prefect_agentcore.pipelines._state import State
 from prefect_agentcore.pipelines._step import StepContext
 from prefect_agentcore.pipelines._turn import Planned as Planned
+
+listen()  # As early as can be, since the program's next import may read its prompts.
 
 __all__ = ["State", "Step", "StepContext", "nested", "pipeline", "rerun", "resume", "step"]

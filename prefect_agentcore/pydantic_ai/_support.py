@@ -63,6 +63,7 @@ class StepSupport(StepCapability):
         step = current_step.get()
         if step is None:
             return await super().wrap_run(ctx, handler=handler)
+        step.overridden |= _is_overridden(ctx.agent)
         with tally_of(ctx.usage, step.calls) as self._tally:
             self._conversation = Conversation(
                 step.calls,
@@ -140,3 +141,9 @@ class StepSupport(StepCapability):
     def _note_answer_used(self) -> None:
         if self._conversation:
             self._conversation.unused_answer = None
+
+
+def _is_overridden(agent: object) -> bool:
+    """Whether it runs under `override(model=...)`. pydantic-ai has no public way to ask."""
+    override = getattr(agent, "_override_model", None)
+    return override is not None and override.get() is not None

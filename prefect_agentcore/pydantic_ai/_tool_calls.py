@@ -29,6 +29,14 @@ def tool_call_key(ctx: RunContext[Any]) -> str:
     return digest(answer and answer.timestamp.timestamp(), ctx.tool_call_id, ctx.tool_name)
 
 
+def _function_of(tool: ToolsetTool[Any]) -> object:
+    """The Python function behind a tool. None if it has none, as an MCP server's has not."""
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(schema, "function", None)
+
+
 @dataclass
 class RecordedToolset(WrapperToolset[Any]):
     """Tools whose finished calls are replayed, and whose large results become tickets."""
@@ -54,7 +62,9 @@ class RecordedToolset(WrapperToolset[Any]):
             return await asyncio.to_thread(outcome_of, result, ticketing)  # It may store a ticket.
 
         key = tool_call_key(ctx)
-        outcome = await call_tool_once(self.step, key, run, durable=tool.tool_def.durable is not False)
+        outcome = await call_tool_once(
+            self.step, key, run, tool=_function_of(tool), durable=tool.tool_def.durable is not False
+        )
         if self.step.calls.find(key):
             self.on_answer_used()
         # The stored form, so that this attempt and a replay send the model the same.

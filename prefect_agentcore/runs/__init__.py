@@ -15,6 +15,7 @@ from prefect_agentcore.runs._calls import (
     Exchange as Exchange,
     StepCalls as StepCalls,
     batch_name as batch_name,
+    copy_name as copy_name,
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_folders as run_folders
 from prefect_agentcore.runs._checkpoints import (
@@ -22,6 +23,7 @@ from prefect_agentcore.runs._checkpoints import (
     CheckpointEncoder as CheckpointEncoder,
     Rounds as Rounds,
 )
+from prefect_agentcore.runs._conversations import calls_behind as calls_behind
 from prefect_agentcore.runs._diff import (
     Change as Change,
     FactChange as FactChange,
@@ -74,8 +76,10 @@ from prefect_agentcore.runs._pruning import Deletion as Deletion, Pruner as Prun
 from prefect_agentcore.runs._records import (
     EVERY_KEY as EVERY_KEY,
     UNCHECKED as UNCHECKED,
+    UNFINISHED_EDIT as UNFINISHED_EDIT,
     CallTotals as CallTotals,
     Claim as Claim,
+    Edits as Edits,
     Ending as Ending,
     Manifest as Manifest,
     Parameter as Parameter,

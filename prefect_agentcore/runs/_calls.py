@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from prefect_agentcore._common import RecordError, decode
+from prefect_agentcore._common import RecordError, decode, encode
 from prefect_agentcore.runs._folder import Folder
 from prefect_agentcore.runs._identity import StepId, label_of, storage_name
 from prefect_agentcore.runs._records import CallTotals
@@ -73,39 +73,70 @@ class Exchange:
     answer: Any = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class AllCalls:
+    """All that is stored of one step's calls. Reuse stores it as one document, which no bill counts."""
+
+    calls: tuple[Call, ...] = ()
+    shared: dict[str, Any] = field(default_factory=dict)
+    format1_executions: tuple[str, ...] = ()
+    format1_requests: tuple[Any, ...] = ()
+
+
 class StepCalls:
     """The stored calls of one step, oldest first. Their answers are packed: `answer_of` unpacks one."""
 
-    def __init__(self, folder: Folder, step: StepId) -> None:
-        self.calls: list[Call] = []
-        self.shared: dict[str, Any] = {}
-        self.in_format1: list[Call] = []
+    def __init__(self, folder: Folder, step: StepId, stored: AllCalls) -> None:
+        self.calls = stored.calls
+        self.shared = stored.shared
+        self.in_format1 = [call for call in self.calls if call.execution in stored.format1_executions]
         self._folder = folder
         self._step = step
+        self._stored = stored
+
+    @classmethod
+    def stored(cls, folder: Folder, step: StepId) -> StepCalls:
+        """Those that the step made in this run."""
+        calls: list[Call] = []
+        shared: dict[str, Any] = {}
+        in_format1: set[str] = set()
         for key, body in folder.bodies(f"calls/{storage_name(step)}"):
             batch = decode_batch(key, body)
-            self.calls += batch.calls
-            self.shared |= batch.shared
+            calls += batch.calls
+            shared |= batch.shared
             if not key.endswith(_BATCH_SUFFIX):
-                self.in_format1 += batch.calls
-        self._format1_executions = {call.execution for call in self.in_format1}
+                in_format1.add(batch.calls[0].execution)
+        stored = AllCalls(calls=tuple(calls), shared=shared, format1_executions=tuple(sorted(in_format1)))
+        return cls(folder, step, stored)
+
+    @classmethod
+    def copied(cls, folder: Folder, step: StepId) -> StepCalls | None:
+        """Those that came with a reused result."""
+        copy = folder.read(AllCalls, copy_name(step))
+        return cls(folder, step, copy) if copy else None
+
+    def as_copy(self) -> bytes:
+        return encode(replace(self._stored, format1_requests=self._format1_requests()))
 
     def answer_of(self, call: Call) -> Any:
-        if call.execution in self._format1_executions:
+        if call.execution in self._stored.format1_executions:
             return call.answer
         with self._needing_every_batch():
             return unpack(call.answer, self.shared)
 
     def exchanges(self) -> list[Exchange]:
         """Each stored request, whole, in the order of the answers."""
-        older = self._folder.read_all(Format1Request, f"requests/{storage_name(self._step)}")
-        exchanges = [Exchange(request.body) for request in older]
+        exchanges = [Exchange(request) for request in self._format1_requests()]
         reader = RequestReader(self.shared)
         with self._needing_every_batch():
             for call in self.calls:
                 if call.request:
                     exchanges.append(Exchange(reader.whole(call.request), self.answer_of(call)))
         return exchanges
+
+    def _format1_requests(self) -> tuple[Any, ...]:
+        apart = self._folder.read_all(Format1Request, f"requests/{storage_name(self._step)}")
+        return (*self._stored.format1_requests, *(request.body for request in apart))
 
     @contextmanager
     def _needing_every_batch(self) -> Iterator[None]:
@@ -117,6 +148,10 @@ class StepCalls:
                 f"The calls of step {label_of(self._step)!r} are incomplete: a document in {place} is "
                 "missing. Restore it, or delete that folder to have the calls made again."
             ) from None
+
+
+def copy_name(step: StepId) -> str:
+    return f"reused/{storage_name(step)}.json"
 
 
 def batch_name(step: StepId, execution: str, number: int) -> str:

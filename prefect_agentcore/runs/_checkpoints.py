@@ -37,6 +37,10 @@ class Checkpoint:
     reads: dict[str, str] = field(default_factory=dict)
     watched: dict[str, str] = field(default_factory=dict)
     touched: dict[str, tuple[str, str]] = field(default_factory=dict)
+    uses: dict[str, str] = field(default_factory=dict)
+    opened: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    overridden: bool = False
 
     writes: tuple[Write, ...] = ()
     recorded: Recorded = field(default_factory=Recorded)
@@ -127,6 +131,7 @@ def _as_json(checkpoint: Checkpoint, last: dict[str, Any]) -> dict[str, Any]:
         "step": [stored_fields(part) for part in checkpoint.step],
         "watched": _new_keys_last(checkpoint.watched, last.get("watched", {})),
         "touched": _new_keys_last(checkpoint.touched, last.get("touched", {})),
+        "opened": _new_keys_last(checkpoint.opened, last.get("opened", {})),
         "writes": [vars(write) for write in checkpoint.writes],
         "recorded": {"files": checkpoint.recorded.files, "facts": facts},
         "requests": {name: vars(rounds) for name, rounds in checkpoint.requests.items()},

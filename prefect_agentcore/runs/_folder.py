@@ -22,6 +22,7 @@ from prefect_agentcore.runs._records import (
     StepRecord,
     question_key,
 )
+from prefect_agentcore.runs._tables import TableJoiner, TablePart
 from prefect_agentcore.runs._trails import Trail
 from prefect_agentcore.runs._views import ViewPart, join_view
 from prefect_agentcore.storage import Bucket, map_requests
@@ -95,14 +96,18 @@ class Folder:
 
     def finished(self, step: StepId, execution: str) -> StepRecord | None:
         """How one execution of a step ended, if it did."""
-        record = self.read(StepRecord, record_name(step, execution, "finished"))
-        return record and join_view(record, self._view_part)
+        return self.record(record_name(step, execution, "finished"))
+
+    def record(self, name: str) -> StepRecord | None:
+        """A step's record, with all that it shares with others."""
+        record = self.read(StepRecord, name)
+        return record and TableJoiner(self._table_parts).join(join_view(record, self._view_part))
 
     def trails(self) -> dict[StepId, Trail]:
         trails: defaultdict[StepId, Trail] = defaultdict(Trail)
         checkpoints: list[tuple[str, str, bytes]] = []
         patches: defaultdict[str, list[Patch]] = defaultdict(list)
-        view_part = cache(self._view_part)
+        view_part, tables = cache(self._view_part), TableJoiner(self._table_parts)
         for key, body in self.bodies("steps"):
             match = _STEP_KEY.fullmatch(key)
             if match is None:
@@ -112,10 +117,10 @@ class Folder:
             elif match["kind"].startswith("patch"):
                 patches[match["execution"]].append(decode(Patch, body, key))
             else:
-                record = join_view(decode(StepRecord, body, key), view_part)
+                record = tables.join(join_view(decode(StepRecord, body, key), view_part))
                 trails[record.step].add(match["execution"], record)
         for execution, key, body in checkpoints:
-            checkpoint = decode_checkpoint(key, body, patches[execution])
+            checkpoint = tables.join(decode_checkpoint(key, body, patches[execution]))
             trails[checkpoint.step].of(execution).checkpoint = checkpoint
         return dict(trails)
 
@@ -140,6 +145,10 @@ class Folder:
     def _view_part(self, name: str) -> ViewPart | None:
         return self.read(ViewPart, view_name(name))
 
+    def _table_parts(self, names: Iterable[str]) -> list[TablePart]:
+        keys = [self.key(table_name(name)) for name in names]
+        return [decode(TablePart, body, key) for key, body in self.bodies_of(keys)]
+
 
 def execution_name(turn: int, count: int) -> str:
     """Later executions sort higher. Turn 0 holds what a rerun took over."""
@@ -152,6 +161,10 @@ def record_name(step: StepId, execution: str, kind: str) -> str:
 
 def turn_name(number: int, kind: Literal["claim", "ending", "heartbeat"]) -> str:
     return f"turns/{number:05d}.{kind}.json"
+
+
+def table_name(part: str) -> str:
+    return f"digests/{part}.json"
 
 
 def view_name(part: str) -> str:

@@ -7,16 +7,18 @@ import math
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, PerProcess, RunRefusedError, StorageError, encode
 from prefect_agentcore.runs._checkpoints import Checkpoint, CheckpointEncoder
-from prefect_agentcore.runs._folder import Folder, record_name, turn_name, view_name
+from prefect_agentcore.runs._folder import Folder, record_name, table_name, turn_name, view_name
 from prefect_agentcore.runs._outages import Outages
-from prefect_agentcore.runs._records import StepRecord
-from prefect_agentcore.runs._views import ViewPart, split_view
+from prefect_agentcore.runs._records import Edits, StepRecord
+from prefect_agentcore.runs._tables import TableSplitter
+from prefect_agentcore.runs._views import split_view
+from prefect_agentcore.storage import map_requests
 
 _TRUST_SECONDS = 5
 """For this long after a check, the run is taken to be ours. A takeover needs a longer silence."""
@@ -33,8 +35,9 @@ class Journal:
         self.outages = Outages()
         self._token = uuid.uuid4().hex
         self._checked_at = -math.inf
-        self._stored_views: set[str] = set()
-        self._views_lock = threading.Lock()
+        self._tables = TableSplitter()
+        self._stored_parts: set[str] = set()
+        self._parts_lock = threading.Lock()
 
     def check_owner(self) -> None:
         """Raise `RunRefusedError` if the run is no longer ours. No more work starts after that."""
@@ -76,9 +79,10 @@ class Journal:
     def record(self, execution: str, record: StepRecord) -> None:
         """Store that an execution started, or how it ended."""
         paid = record.complete and not record.structural
-        record, parts = split_view(record)
-        if not self._stored_views.issuperset(parts):
-            self.outages.hold(lambda: self._store_views(parts), paid=paid)
+        record, views = split_view(record)
+        record, tables = self._tables.split(record)
+        self._share({view_name(name): part for name, part in views.items()}, paid=paid)
+        self._share({table_name(name): part for name, part in tables.items()}, paid=paid)
         kind = "started" if record.status == "started" else "finished"
         self.put(record_name(record.step, execution, kind), encode(record), paid=paid)
 
@@ -88,6 +92,8 @@ class Journal:
         def name(patch: int) -> str:
             return record_name(checkpoint.step, execution, f"patch-{patch:07d}" if patch else "checkpoint")
 
+        checkpoint, tables = self._tables.split(checkpoint)
+        self._share({table_name(name): part for name, part in tables.items()}, paid=True)
         number, body = encoder.encode(checkpoint)
         self.put(name(number), body, paid=True)
         outdated = range(1, encoder.patches + 1) if number == 0 else ()
@@ -95,6 +101,9 @@ class Journal:
         with suppress(StorageError):  # A patch that is left behind is never applied.
             for patch in outdated:
                 self.folder.bucket.delete(self.folder.key(name(patch)))
+
+    def edits(self, edits: Edits) -> None:
+        self.put(f"edits/{edits.execution}.{edits.number:07d}.json", encode(edits), trusting=True)
 
     def wait_until_writable(self) -> AgentcoreError | None:
         """Wait out an outage before paying for anything. Gives the reason if nothing may start."""
@@ -119,13 +128,21 @@ class Journal:
     def _was_checked_lately(self) -> bool:
         return not self.outages.fault and 0 <= time.time() - self._checked_at < _TRUST_SECONDS
 
-    def _store_views(self, parts: dict[str, ViewPart]) -> None:
-        with self._views_lock:  # The items of a fan-out all come with the same parts.
-            for name, part in parts.items():
-                if name not in self._stored_views:
+    def _share(self, parts: Mapping[str, object], *, paid: bool) -> None:
+        """Store documents that are named by their content, unless that has been done."""
+
+        def create(name: str) -> None:
+            self.folder.bucket.create(self.folder.key(name), encode(parts[name]))
+            self._stored_parts.add(name)
+
+        def create_the_new() -> None:
+            with self._parts_lock:  # The items of a fan-out all come with the same parts.
+                if new := [name for name in parts if name not in self._stored_parts]:
                     self.check_owner()
-                    self.folder.bucket.create(self.folder.key(view_name(name)), encode(part))
-                    self._stored_views.add(name)
+                    list(map_requests(self.folder.bucket, create, new))
+
+        if not self._stored_parts.issuperset(parts):
+            self.outages.hold(create_the_new, paid=paid)
 
     def __reduce__(self) -> tuple[Any, ...]:
         outages = self.outages

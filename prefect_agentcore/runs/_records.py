@@ -54,6 +54,8 @@ class Manifest:
     version: str | None = None
     created_at: float
     workdir: str
+    home: str = ""
+    """The folder of the file that declared the pipeline, by which a move of the project is noticed."""
     tenant: str | None = None
     principal: str | None = None
     artifacts: str | None = None
@@ -170,6 +172,19 @@ UNCHECKED = "*"
 """The digest of a read that counts for lineage but cannot make the step stale."""
 
 
+UNFINISHED_EDIT = "?"
+"""In `Edits`, the digest that a file has after a write which has only just begun."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edits:
+    """What a running step has done to files that steps have read. A kill would leave no record of it."""
+
+    execution: str
+    number: int
+    touched: dict[str, tuple[str, str]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallTotals:
     """The sum of an execution's stored calls, so that a bill need not read them."""
@@ -209,9 +224,17 @@ class StepRecord:
     given: str = ""
     """A digest of its item, or of the pipeline's parameters."""
     watched: dict[str, str] = field(default_factory=dict)
-    """The digests of its `watch` files when it ended."""
+    """The digests of its `watch` files as it found them, with its own edits."""
     touched: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The digests, before and after, of the files that any step watches and that changed while it ran."""
+    """The digests, before and after, of the project's files that it edited."""
+    uses: dict[str, str] = field(default_factory=dict)
+    """The digests of the definitions, values and models that it used. Format 1 has only `code`."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """The digests of the project's files that it or its code read."""
+    tables: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Only as it is stored: names the parts of `watched`, `uses` and `opened`, where those are long."""
+    overridden: bool = False
+    """Whether an agent ran with another model than its own, as in a test."""
 
     told: Told = field(default_factory=Told)
     view: str = ""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
 from prefect_agentcore.runs._bill import read_bill
-from prefect_agentcore.runs._calls import StepCalls
+from prefect_agentcore.runs._conversations import calls_behind
 from prefect_agentcore.runs._identity import is_bookkeeping
 from prefect_agentcore.runs._log import commit_log, nesting
 from prefect_agentcore.runs._records import Question, StepRecord, Told, question_key
@@ -43,12 +43,14 @@ class StepReport:
         reason: Why it failed, or why it had to run again.
         commit: Its place in `run.log`, if it has one.
         seconds: How long it ran.
+        reused_from: The id of the run that its result was taken from, for `reuse=True`.
     """
 
     status: StepStatus
     reason: str | None = None
     commit: int | None = None
     seconds: float = 0
+    reused_from: str | None = None
 
 
 class Run:
@@ -97,6 +99,7 @@ class Run:
                 reason=record.reason,
                 commit=commits.get(record.token),
                 seconds=record.seconds,
+                reused_from=record.reused_from,
             )
             for record in self._record.steps
             if not is_bookkeeping(record.step) and (record.status != "void" or record.reason)
@@ -130,7 +133,7 @@ class Run:
             )
         if not self._record.has_store:
             return record.told
-        exchanges = StepCalls(self._record.store.folder, record.step).exchanges()
+        exchanges = calls_behind(self._record.store.folder, record).exchanges()
         return replace(record.told, requests=tuple(exchange.request for exchange in exchanges))
 
     def nested_in(self, commit: int) -> tuple[str, ...]:

@@ -3,6 +3,8 @@ the version of Python.
 
 It covers the function's source, the top-level definitions of its own file that it uses, directly or
 not, and the immutable values that it closes over. It is taken at import, so it describes what runs.
+
+Records and reuse pointers of every format hold it, so it must never change. `_sources` sees the rest.
 """
 
 from __future__ import annotations
@@ -19,24 +21,27 @@ from pathlib import PurePath
 from types import CodeType
 
 from prefect_agentcore._common import digest
-from prefect_agentcore.pipelines._declare._syntax import spelled
+from prefect_agentcore._sources import portable, spelled
 
 _MAX_DEPTH = 8
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-def fingerprint(*things: object) -> str:
-    return digest([_describe(thing, 0) for thing in things])
+def fingerprint(*things: object, home: str | None = None) -> str:
+    """With the folder of the code as `home`, paths within the project count from there."""
+    return digest([_describe(thing, 0, home) for thing in things])
 
 
-def _describe(thing: object, depth: int) -> object:
+def _describe(thing: object, depth: int, home: str | None = None) -> object:
     """What identifies a callable or an immutable value. Anything that may change as it runs gives None."""
+    if home and isinstance(thing, str | PurePath) and (moved := portable(str(thing), home)) != str(thing):
+        return ascii(moved)
     if isinstance(thing, str | bytes | int | float | PurePath | enum.Enum):
         return ascii(thing)  # What `repr` escapes depends on the version of Unicode.
     if depth > _MAX_DEPTH:
         return None
-    deeper = functools.partial(_describe, depth=depth + 1)
+    deeper = functools.partial(_describe, depth=depth + 1, home=home)
     if isinstance(thing, tuple):
         return [*map(deeper, thing)]
     if isinstance(thing, functools.partial):

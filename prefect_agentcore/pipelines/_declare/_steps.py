@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack, overload
 
+from prefect_agentcore._sources import Closure
 from prefect_agentcore.pipelines._declare._fingerprints import fingerprint
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow
 from prefect_agentcore.pipelines._step import StepContext
@@ -96,6 +97,9 @@ class TaskStep(Step):
     """A step with a body."""
 
     body: Body
+    closure: Closure = field(default_factory=Closure)
+    format1_code: str = ""
+    """Its fingerprint with the project's paths as they are spelled."""
     task_options: dict[str, Any] = field(default_factory=dict)
     """Prefect's own options."""
     extractors: tuple[Extractor, ...] = ()
@@ -149,8 +153,9 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
         concurrency: How many items run at once. By default, 32.
         until: A function of the state. The step repeats until it is true.
         max_rounds: How many rounds `until` may take before the step fails.
-        watch: Globs of the files that it reads. If one changes, a resume runs it again.
-        reuse: Take its result from an earlier run if its code, reads and watched files are unchanged.
+        watch: Globs of files that it depends on without opening them itself, as when a subprocess reads
+            them. One that starts with `!` also leaves out files that it does open.
+        reuse: Take its result from an earlier run if its code, its reads and its files are unchanged.
         **options: Prefect's task options, such as `retries`, `timeout_seconds`, `tags` and hooks.
     """
     if body is None:
@@ -164,7 +169,9 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
     }
     if not declared.idempotent:
         declared.task_options["retries"] = 0  # Not the default from Prefect's settings.
-    declared.code = fingerprint(body, declared.skip_when, options.get("version"))
+    declared.closure = Closure(body, declared.skip_when)
+    work = body, declared.skip_when, options.get("version")
+    declared.code, declared.format1_code = fingerprint(*work, home=declared.closure.home), fingerprint(*work)
     return declared
 
 

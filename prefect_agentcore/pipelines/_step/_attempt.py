@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from prefect_agentcore.agents import (
     Activity,
@@ -21,6 +23,7 @@ from prefect_agentcore.agents import (
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
 from prefect_agentcore.pipelines._state import Row, State, Transaction
 from prefect_agentcore.pipelines._step._setup import Setup
+from prefect_agentcore.pipelines._step._step_files import StepFiles
 from prefect_agentcore.pipelines._step._work import Assignment
 from prefect_agentcore.results import Cut, Recorder, ResultsView
 from prefect_agentcore.runs import Checkpoint, Question, question_key
@@ -42,6 +45,7 @@ class Attempt:
         assignment: Assignment,
         view: Cut,
         calls: CallLog,
+        files: StepFiles,
         start: Checkpoint,
         store_checkpoint: Callable[[Checkpoint], None],
     ) -> None:
@@ -61,6 +65,12 @@ class Attempt:
         self.tickets: list[Ticket] = []
         self.unanswered: dict[Question, None] = {}
         self.answered = start.answered
+        self.overridden = start.overridden or assignment.sources.is_overridden
+        self.uses = {**start.uses, **assignment.sources.digests}
+        self.recording = files.new_recording(assignment.sources)
+        self.recording.note_files(start.opened)
+        self._files = files
+        self._may_repeat = assignment.is_idempotent
         self._series = assignment.series
         self._start = start
         self._tool_writes = dict(start.tool_writes)
@@ -74,6 +84,16 @@ class Attempt:
     @property
     def artifacts(self) -> ArtifactBox:
         return self.setup.box(on_put=self.add_ticket)
+
+    def deps(self) -> Any:
+        """What the pipeline's factory made. Its code and its files are now the step's too."""
+        deps = self.setup.deps[self.slot.pipeline]
+        if deps.code not in self.recording.codes:
+            self.recording.codes.append(deps.code)
+            self.uses |= deps.code.digests
+        made = deps.get(self.setup.files.project)
+        self.recording.add(deps.opened)
+        return made
 
     def add_ticket(self, ticket: Ticket) -> None:
         self.tickets.append(ticket)
@@ -121,6 +141,8 @@ class Attempt:
                 recorded=self.recorder.in_order(),
                 tickets=self.ticket_refs(),
                 answered=self.answered,
+                overridden=self.overridden,
+                uses=dict(self.uses),
                 requests=requests,
                 last_request=last_request,
                 written_last=tuple(sorted(self.transaction.key_use.written.copy())),
@@ -130,8 +152,11 @@ class Attempt:
         self.reported_calls.checkpoint_stored()
 
     @contextmanager
-    def collecting_effects(self, key: str) -> Iterator[Effects]:
-        effects = Effects()
+    def collecting_effects(self, key: str, tool: object) -> Iterator[Effects]:
+        effects = Effects(code=self.setup.tools.digest_of(tool))
+        recording = self._files.tool_recording(self.setup.tools.code_of(tool))
+        if tool is None:  # It is a server's, which may edit files as a process of the step's own could.
+            self._files.note_process()
         first_read, first_ticket = len(self.transaction.reads), len(self.tickets)
         first_recorded = self.recorder.position()
 
@@ -139,15 +164,28 @@ class Attempt:
             effects.writes.append(row)
             self._tool_writes[key] = len(effects.writes)
 
-        with self.transaction.watching(note):
+        with self.transaction.watching(note), recording.listening():
             yield effects
+        effects.opened = recording.files()
         recorded = self.recorder.in_order(since=first_recorded)
         effects.reads = list(self.transaction.reads)[first_read:]
         effects.files, effects.facts = list(recorded.files), list(recorded.facts)
         effects.tickets = [ticket.ref for ticket in self.tickets[first_ticket:]]
         effects.answered = self.answered
 
+    async def store_edits(self) -> None:
+        if self._files.has_edited:
+            await asyncio.to_thread(self._files.store_edits)
+
+    def is_outdated(self, effects: Effects, tool: object) -> bool:
+        if not self._may_repeat or effects.answered:
+            return False
+        return effects.code not in ("", self.setup.tools.digest_of(tool)) or not self._files.still_hold(
+            effects.opened
+        )
+
     def repeat_effects(self, key: str, effects: Effects) -> None:
+        self.recording.add(effects.opened)
         for read in effects.reads:
             self.transaction.note_read(read)
         in_checkpoint = self._tool_writes.get(key, 0)

@@ -42,7 +42,7 @@ class StepContext:
     @property
     def deps(self) -> Any:
         """What the pipeline's `deps` factory made in this process."""
-        return self._setup.deps[self._attempt.slot.pipeline].get()
+        return self._attempt.deps()
 
     @property
     def workdir(self) -> Path:

@@ -24,13 +24,8 @@ from prefect_agentcore.pipelines._step._context import StepContext
 from prefect_agentcore.pipelines._step._ledger import post, producer_of, view_of
 from prefect_agentcore.pipelines._step._loops import guarding_loops
 from prefect_agentcore.pipelines._step._setup import Setup
-from prefect_agentcore.pipelines._step._watched_files import (
-    Digests,
-    WatchList,
-    all_watched_files,
-    differences,
-    watched_files,
-)
+from prefect_agentcore.pipelines._step._step_files import StepFiles
+from prefect_agentcore.pipelines._step._watched_files import Digests
 from prefect_agentcore.pipelines._step._work import Assignment, Work
 from prefect_agentcore.results import Contribution, Cut
 from prefect_agentcore.runs import Checkpoint, CheckpointEncoder, Status, StepRecord, Told
@@ -49,13 +44,13 @@ class Execution:
         self._checkpoint = assignment.checkpoint or Checkpoint(
             step=self.slot.id,
             parents=self.slot.start.tokens,
-            code=assignment.code,
+            code=assignment.codes[0],
             given=assignment.given,
             reads=assignment.reads,
         )
         self._checkpoint_encoder = CheckpointEncoder()
         self._attempt: Attempt | None = None
-        self._files_at_start: dict[WatchList, dict[str, str]] | None = None
+        self._last_basis: tuple[Digests, str] | None = None
         self._started = time.monotonic()
         self._outcome: StepRecord | None = None
         self._stored: StepRecord | None = None
@@ -104,6 +99,10 @@ class Execution:
         return view_of(self.slot, self.setup)
 
     @cached_property
+    def files(self) -> StepFiles:
+        return StepFiles(self.setup, self.name, self.step.watch, self.slot.start.tokens)
+
+    @cached_property
     def _calls(self) -> CallLog:
         setup = self.setup
         calls = CallLog(
@@ -120,7 +119,10 @@ class Execution:
         return calls
 
     def _basis_now(self) -> str:
-        return self._basis(watched_files(self.setup.workdir, self.step.watch))
+        files = self.files.watched_now()
+        if self._last_basis is None or self._last_basis[0] is not files:
+            self._last_basis = files, self._basis(files)
+        return self._last_basis[1]
 
     def _basis(self, files: Digests) -> str:
         """A digest of what a tool's result may depend on."""
@@ -137,24 +139,26 @@ class Execution:
         return self._outcome is None
 
     def _prepares_slowly(self) -> bool:
-        return bool(self.setup.watch_lists) or self.setup.journal.turn > 1 or not self.step.idempotent
+        return bool(self.step.watch) or self.setup.journal.turn > 1 or not self.step.idempotent
 
     def _prepare(self) -> None:
-        if self._files_at_start is None:
+        if self._attempt is None:
             self._started = time.monotonic()
-            self._files_at_start = all_watched_files(self.setup.workdir, self.setup.watch_lists)
+            self.files.start()
         if not self.step.idempotent:
             self.setup.journal.record(self.name, self.assignment.record("started"))
         self._attempt = self._new_attempt()
         self._calls.start_attempt(self._attempt.repeats)
 
     def _new_attempt(self) -> Attempt:
-        return Attempt(self.setup, self.assignment, self.view, self._calls, self._checkpoint, self._save)
+        return Attempt(
+            self.setup, self.assignment, self.view, self._calls, self.files, self._checkpoint, self._save
+        )
 
     @contextmanager
     def _attempting(self) -> Iterator[Attempt]:
         assert self._attempt is not None
-        with self._attempt.as_current():
+        with self._attempt.as_current(), self._attempt.recording.listening():
             try:
                 yield self._attempt
             except* Halted:
@@ -178,8 +182,7 @@ class Execution:
             attempt.state.update(as_values(returned, f"Step {self.label!r}"))
 
     def _save(self, progress: Checkpoint) -> None:
-        watched, touched = self._files()
-        checkpoint = replace(progress, watched=watched, touched=touched)
+        checkpoint = replace(progress, **self.files.fields(final=False))
         self._calls.flush(unfinished=True)
         self.setup.journal.checkpoint(self.name, checkpoint, self._checkpoint_encoder)
         self._checkpoint = checkpoint
@@ -198,7 +201,6 @@ class Execution:
     def _conclude(self, status: Status, reason: str | None = None) -> StepRecord:
         attempt = self._attempt or self._new_attempt()
         writes = attempt.transaction.commit()
-        watched, touched = self._files()
         record = self.assignment.record(
             status,
             token=uuid.uuid4().hex,
@@ -206,8 +208,9 @@ class Execution:
             reason=reason or self.assignment.reason,
             writes=writes if status == "done" else (),
             reads=dict(attempt.transaction.reads),
-            watched=watched,
-            touched=touched,
+            **self.files.fields(final=True),
+            uses=attempt.uses,
+            overridden=attempt.overridden,
             told=Told(prompt=self.view.prompt, omitted=self.view.omitted),
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
             answered=attempt.answered,
@@ -223,14 +226,6 @@ class Execution:
         if status not in ("skipped", "stopped"):
             self.setup.reporter.step_ended(self.label, attempt.view, results, attempt.tickets)
         return record
-
-    def _files(self) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
-        """The step's watched files as they are now, and the edits to any step's since it started."""
-        files = all_watched_files(self.setup.workdir, self.setup.watch_lists)
-        touched: dict[str, tuple[str, str]] = {}
-        for globs, before in (self._files_at_start or {}).items():
-            touched |= differences(before, files[globs])
-        return files.get(self.step.watch, {}), touched
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
         extraction = self.setup.extraction(self.slot, attempt.state if status == "done" else None)

@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
 from prefect_agentcore._common import RecordError, StorageError, decode, digest, encode
+from prefect_agentcore._sources import changed_code
 from prefect_agentcore.artifacts import copy_artifact
 from prefect_agentcore.pipelines._state import changed_reads
 from prefect_agentcore.pipelines._step._execution import Execution
 from prefect_agentcore.pipelines._step._ledger import as_declared_now, post
 from prefect_agentcore.pipelines._step._setup import Setup
-from prefect_agentcore.pipelines._step._watched_files import watched_files
+from prefect_agentcore.pipelines._step._watched_files import without_left_out
 from prefect_agentcore.results import Contribution, file_digest
-from prefect_agentcore.runs import OFFERS, UNCHECKED, CallTotals, Folder, Offer, StepRecord, Told, record_name
+from prefect_agentcore.runs import (
+    OFFERS,
+    UNCHECKED,
+    CallTotals,
+    Folder,
+    Offer,
+    StepRecord,
+    Told,
+    calls_behind,
+    copy_name,
+    record_name,
+)
 
 
 class Reuse:
@@ -31,19 +43,26 @@ class Reuse:
         self._execution = execution
         self._slot = execution.slot
         self._setup = setup
-        self._files = watched_files(setup.workdir, step.watch)
-        self._name = digest(
-            (setup.manifest.pipeline, setup.manifest.tenant, setup.manifest.principal),
-            (self._slot.id, assignment.code, assignment.given, self._files),
-            (step.extractors_code, setup.ledger is not None),
-            [
-                (entry.label, entry.facts, entry.summary)
-                for entry in self._slot.start.history.entries.values()
-            ],
-        )
+        self._files = setup.files.watched_after(self._slot.start.tokens, step.watch)
+        told = [
+            (entry.label, entry.facts, entry.summary) for entry in self._slot.start.history.entries.values()
+        ]
+        self._names = [
+            digest(
+                (setup.manifest.pipeline, setup.manifest.tenant, setup.manifest.principal),
+                (self._slot.id, code, assignment.given, self._files),
+                (step.extractors_code, setup.ledger is not None),
+                told,
+            )
+            for code in assignment.codes
+        ]
 
-    def take(self) -> StepRecord | None:
-        """The earlier result, stored as this run's own, if there is one."""
+    def take(self, completed: Callable[[StepRecord], StepRecord]) -> StepRecord | None:
+        """The earlier result, stored as this run's own, if there is one.
+
+        Args:
+            completed: Gives a record what its format did not store of its code and its files.
+        """
         try:
             found = self._setup.journal.outages.hold(self._find)
         except RecordError as error:
@@ -53,10 +72,11 @@ class Reuse:
             return None
         if found is None:
             return None
-        run_id, earlier = found
+        run_id, earlier, calls = found
         told = self._execution.view
         record = replace(
-            earlier,
+            completed(earlier),
+            code=self._execution.assignment.codes[0],
             order=self._slot.order,
             parents=self._slot.start.tokens,
             token=uuid.uuid4().hex,
@@ -73,32 +93,33 @@ class Reuse:
             calls=CallTotals(),
         )
         post(self._setup, record)
+        if calls:
+            self._setup.journal.put(copy_name(record.step), calls)
         self._setup.journal.record(self._execution.name, record)
         self.offer(record)  # So that the offer outlives the older run.
         return record
 
     def offer(self, record: StepRecord) -> None:
-        if record.status != "done" or record.answered:  # An approval holds for one run.
+        if record.status != "done" or record.answered or record.overridden:  # An approval holds for one run.
             return
         keys = tuple(key for key, seen in record.reads.items() if seen != UNCHECKED)
         name = record_name(record.step, self._execution.name, "finished")
         body = encode(Offer(run_id=self._setup.manifest.id, record=name, keys=keys))
         journal = self._setup.journal
         try:
-            for key in (self._key(keys), self._key(None)):
+            for key in (self._key(self._names[0], keys), self._key(self._names[0], None)):
                 journal.outages.hold(partial(journal.folder.bucket.write, key, body))
         except StorageError as error:
             self._setup.reporter.warn(f"Later runs cannot reuse {self._slot.label!r}. {error}")
 
-    def _find(self) -> tuple[str, StepRecord] | None:
-        newest = self._read(self._key(None))
-        offer = newest and self._read(self._key(newest.keys))
+    def _find(self) -> tuple[str, StepRecord, bytes | None] | None:
+        """The run, its record, and a copy of the step's calls."""
+        offer = next(filter(None, map(self._offer_under, self._names)), None)
         if offer is None:
             return None
-        record = Folder(self._setup.journal.folder.bucket, offer.run_id).read(StepRecord, offer.record)
-        if record is None or record.watched != self._files:
-            return None
-        if changed_reads(record.reads, self._slot.start.snapshot):
+        folder = Folder(self._setup.journal.folder.bucket, offer.run_id)
+        record = folder.record(offer.record)
+        if record is None or not self._has_same_inputs(record):
             return None
         # Reuse restores no files, so those that it made must still be there.
         made = record.results.entry.file_digests if record.results.entry else ()
@@ -106,7 +127,27 @@ class Reuse:
             return None
         if not copy_artifacts(self._setup, offer.run_id, record.tickets):
             return None
-        return offer.run_id, record
+        made_calls = record.calls.batches or record.paid.calls or record.replayed.calls
+        return offer.run_id, record, calls_behind(folder, record).as_copy() if made_calls else None
+
+    def _offer_under(self, name: str) -> Offer | None:
+        newest = self._read(self._key(name, None))
+        return newest and self._read(self._key(name, newest.keys))
+
+    def _has_same_inputs(self, record: StepRecord) -> bool:
+        """Unlike a resume, it gives no benefit of the doubt for a file that is missing."""
+        setup, execution = self._setup, self._execution
+        if (
+            record.tables
+            or record.watched != self._files
+            or changed_reads(record.reads, self._slot.start.snapshot)
+        ):
+            return False
+        uses = {**setup.deps[self._slot.pipeline].code.digests, **execution.assignment.sources.digests}
+        if changed_code(record.uses, uses) or execution.assignment.sources.is_overridden:
+            return False
+        opened = without_left_out(record.opened, execution.step.watch, setup.files.project)
+        return all(setup.files.project.digest_of(name) == seen for name, seen in opened.items())
 
     def _contribution(self, earlier: StepRecord) -> Contribution:
         extraction = self._setup.extraction(self._slot)
@@ -116,10 +157,10 @@ class Reuse:
             revised=extraction.refresh(self._slot.start.history.entries.values()) if extraction else (),
         )
 
-    def _key(self, read_keys: Iterable[str] | None) -> str:
+    def _key(self, name: str, read_keys: Iterable[str] | None) -> str:
         state = self._slot.start.snapshot
         values = "newest" if read_keys is None else digest([(key, state.digest(key)) for key in read_keys])
-        return f"{OFFERS}{self._name}.{values}.json"
+        return f"{OFFERS}{name}.{values}.json"
 
     def _read(self, key: str) -> Offer | None:
         body = self._setup.journal.folder.bucket.read(key)

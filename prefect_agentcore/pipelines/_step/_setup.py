@@ -2,50 +2,25 @@
 
 from __future__ import annotations
 
-import threading
-import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._common import PerProcess, Secrets, settled
+from prefect_agentcore._common import Secrets
 from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
+from prefect_agentcore.pipelines._step._deps import Deps
 from prefect_agentcore.pipelines._step._faults import outside_cause
 from prefect_agentcore.pipelines._step._loops import loop_advice
 from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.pipelines._step._reporter import Reporter
+from prefect_agentcore.pipelines._step._run_files import RunFiles
 from prefect_agentcore.pipelines._step._stopping import StopSignal
+from prefect_agentcore.pipelines._step._tool_codes import ToolCodes
 from prefect_agentcore.results import Extraction, Extractor, Ledger, Summarizer
 from prefect_agentcore.runs import Journal, Manifest
 
 _MAX_REASON_CHARS = 2000
-
-
-class Deps:
-    """The result of the `deps` factory, made on first use and once in each process."""
-
-    def __init__(self, factory: Callable[[], Any] | None, token: str | None = None) -> None:
-        self._factory = factory
-        self._token = token or uuid.uuid4().hex
-        self._lock = threading.Lock()
-        self._made: list[Any] = []
-
-    def get(self) -> Any:
-        with self._lock:
-            if not self._made:
-                self._made.append(settled(self._factory()) if self._factory else None)
-            return self._made[0]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _deps_of_this_process, (self._factory, self._token)
-
-
-_unpickled_deps: PerProcess[Deps] = PerProcess()
-
-
-def _deps_of_this_process(factory: Callable[[], Any] | None, token: str) -> Deps:
-    return _unpickled_deps.first(token, Deps(factory, token))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +34,7 @@ class Setup:
     ledger: Ledger | None
     recipes: Mapping[str, tuple[Extractor, ...]]
     """Each step's extractors, by its path."""
-    watch_lists: frozenset[tuple[str, ...]]
-    """Each step's `watch` globs."""
+    files: RunFiles
     answers: Mapping[str, bool | str]
     secrets: Secrets
     deps: Mapping[str, Deps]
@@ -68,6 +42,7 @@ class Setup:
     """Both are by pipeline: see `Slot.pipeline`."""
     stop: StopSignal
     reporter: Reporter
+    tools: ToolCodes = field(default_factory=ToolCodes)
 
     def box(self, run_id: str | None = None, on_put: Callable[[Ticket], object] | None = None) -> ArtifactBox:
         """This run's artifacts, or those of another run in the same scope."""

@@ -1,10 +1,11 @@
 """The digests of the files that steps watch."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from prefect_agentcore.results import MISSING, file_digest, find_files
+from prefect_agentcore._sources import Project
+from prefect_agentcore.results import MISSING, file_digest, find_files, matches
 
 Digests = Mapping[str, str]
 """By path."""
@@ -19,8 +20,18 @@ def watched_files(workdir: Path, globs: WatchList) -> dict[str, str]:
     return {path: file_digest(folder + path) for path in find_files(workdir, globs, confined=False)}
 
 
-def all_watched_files(workdir: Path, watch_lists: Iterable[WatchList]) -> dict[WatchList, dict[str, str]]:
-    return {globs: watched_files(workdir, globs) for globs in watch_lists}
+def unmatched(globs: WatchList, files: Digests) -> list[str]:
+    """The globs that name none of the files."""
+    wanted = (glob for glob in globs if not glob.startswith("!"))
+    return [glob for glob in wanted if not any(matches(path, [glob]) for path in files)]
+
+
+def without_left_out(opened: Digests, globs: WatchList, project: Project) -> dict[str, str]:
+    """The files that no `!` glob names."""
+    left_out = [glob[1:] for glob in globs if glob.startswith("!")]
+    if not left_out:
+        return dict(opened)
+    return {name: seen for name, seen in opened.items() if not matches(project.from_root(name), left_out)}
 
 
 def differences(before: Digests, after: Digests) -> dict[str, tuple[str, str]]:

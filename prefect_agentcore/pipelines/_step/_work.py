@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from prefect_agentcore._sources import Code
 from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.results import Entry, EntryOptions, Extractor
 from prefect_agentcore.runs import Checkpoint, Status, StepRecord
@@ -34,7 +35,10 @@ class Assignment:
     slot: Slot
     execution: str
     turn: int
-    code: str
+    codes: tuple[str, ...]
+    """Its fingerprint, and then any other that a release gave the same code."""
+    sources: Code
+    is_idempotent: bool = True
     given: str = ""
     reads: dict[str, str] = field(default_factory=dict)
     reason: str | None = None
@@ -47,7 +51,8 @@ class Assignment:
     def record(self, status: Status, **fields: Any) -> StepRecord:
         """A record of this work, with `fields` added or in place of these."""
         own = {
-            "code": self.code,
+            "code": self.codes[0],
+            "uses": dict(self.sources.digests),
             "given": self.given,
             "reads": self.reads,
             "reason": self.reason,

@@ -5,19 +5,22 @@ It is a pure function of the step's records, its declaration and its inputs.
 
 from __future__ import annotations
 
-from collections.abc import Container
+import shlex
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 
+from prefect_agentcore._common import first_names
 from prefect_agentcore.pipelines._declare import TaskStep
-from prefect_agentcore.pipelines._turn._staleness import Inputs, changed_inputs, why_stale
-from prefect_agentcore.runs import Checkpoint, StepRecord, Trail, question_key
+from prefect_agentcore.pipelines._turn._staleness import Inputs, has_same_inputs, why_stale
+from prefect_agentcore.runs import Checkpoint, StepRecord, Trail, question_key, standing_records
 
 
 @dataclass(frozen=True)
 class Restore:
-    """Its record still holds."""
+    """Its record still holds, or must do."""
 
     record: StepRecord
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def decide(
     answered: Container[str] = (),
     force: bool = False,
     keep_failure: bool = False,
+    led_to_effects: Container[str] = (),
 ) -> Decision:
     """What to do with one step, or with one item or round of it.
 
@@ -78,6 +82,7 @@ def decide(
         answered: The keys of the questions that have an answer.
         force: Whether a person has said that a non-idempotent step may run again.
         keep_failure: Whether an optional group around it has failed before, and been excused.
+        led_to_effects: The tokens of the finished non-idempotent steps, and of their ancestors.
     """
     record = trail.current
     if record is None or record.status == "void":
@@ -89,24 +94,49 @@ def decide(
 
     stale = why_stale(record, inputs)
     if record.complete:
-        if stale:
-            return _run(step, trail, inputs, force, stale, outdates=record)
+        is_spared = stale is not None and stale.is_indirect and record.token in led_to_effects
+        if stale and not is_spared:
+            return _run(step, trail, inputs, force, stale.reason, outdates=record)
         if record.tolerated and not step.optional:
             return _run(step, trail, inputs, force, "it failed, and is no longer optional", outdates=record)
-        return Restore(record)
+        return Restore(record, _spared(step, stale.reason) if stale else _lacking(step, record, inputs))
 
     if not stale:
         if record.questions and not any(question_key(each) in answered for each in record.questions):
             return Wait()
         if record.status == "failed" and keep_failure:
             return KeepFailure(record)
-    continues = None if changed_inputs(record, inputs) else record
+    continues = record if has_same_inputs(record, inputs) else None
     return _run(step, trail, inputs, force, "it has not finished", continues=continues)
 
 
 def needs_force(step: TaskStep, trail: Trail) -> bool:
     """Whether running the step again could repeat an effect."""
     return not step.idempotent and trail.may_have_acted
+
+
+def tokens_behind_effects(trails: Collection[Trail]) -> set[str]:
+    """Of the finished non-idempotent steps and their ancestors. To run one again would lead to a refusal."""
+    acted = {trail.current.token for trail in trails if trail.current and trail.may_have_acted}
+    tokens: set[str] = set()
+    for record in reversed(standing_records(trails) if acted else ()):
+        if record.token in tokens or (record.token in acted and record.status == "done"):
+            tokens.update((record.token, *record.parents))
+    return tokens
+
+
+def _spared(step: TaskStep, reason: str) -> str:
+    return (
+        f"{step.name} is kept, although {reason}: a step that is not idempotent has acted on its result. "
+        f"To run it again, use `rerun --from {shlex.quote(step.name)} --force`."
+    )
+
+
+def _lacking(step: TaskStep, record: StepRecord, inputs: Inputs) -> str | None:
+    missing = inputs.folder.missing_opened(record.opened, inputs.watch)
+    if not missing:
+        return None
+    return f"{step.name} is kept, but what it read is not here to be checked: {first_names(missing, 3)}."
 
 
 def _run(

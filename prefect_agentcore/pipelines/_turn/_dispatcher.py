@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
+from functools import cache, partial
 from uuid import UUID
 
 from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError, call_off_loop, digest
 from prefect_agentcore.pipelines._declare import Step, TaskStep
 from prefect_agentcore.pipelines._state import StateReader
-from prefect_agentcore.pipelines._step import Assignment, Execution, Reuse, Setup, Slot
-from prefect_agentcore.pipelines._turn._decide import KeepFailure, Refuse, Restore, RunAnew, Wait, decide
+from prefect_agentcore.pipelines._step import Assignment, Execution, Reuse, Setup, Slot, unmatched
+from prefect_agentcore.pipelines._turn._codes import StepCodes
+from prefect_agentcore.pipelines._turn._decide import (
+    KeepFailure,
+    Refuse,
+    Restore,
+    RunAnew,
+    Wait,
+    decide,
+    tokens_behind_effects,
+)
+from prefect_agentcore.pipelines._turn._earlier_files import learn_earlier_files
 from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome, drawn_from
 from prefect_agentcore.pipelines._turn._port import Orchestrator
@@ -29,7 +40,14 @@ class Dispatcher:
     """
 
     def __init__(
-        self, setup: Setup, log: TurnLog, orchestrator: Orchestrator, *, force: bool, edited_since: bool
+        self,
+        setup: Setup,
+        log: TurnLog,
+        orchestrator: Orchestrator,
+        codes: StepCodes,
+        *,
+        force: bool,
+        edited_since: bool,
     ) -> None:
         self.restorer = Restorer(setup, log, orchestrator)
         self._setup = setup
@@ -37,7 +55,12 @@ class Dispatcher:
         self._orchestrator = orchestrator
         self._force = force
         self._edited_since = edited_since
-        self._folder = WorkFolder(setup.workdir, setup.watch_lists, log.trails.values())
+        self._codes = codes
+        self._warn_once = cache(setup.reporter.warn)
+        self._watch_checked: set[str] = set()
+        learn_earlier_files(setup, log.trails.values())
+        self._folder = WorkFolder(setup, log.trails.values())
+        self._led_to_effects = tokens_behind_effects(log.trails.values())
 
     async def dispatch(self, step: TaskStep, slot: Slot, *, keep_failure: bool) -> Outcome:
         if not step.idempotent:
@@ -50,10 +73,13 @@ class Dispatcher:
             answered=self._setup.answers,
             force=self._force,
             keep_failure=keep_failure,
+            led_to_effects=self._led_to_effects,
         )
         match decision:
-            case Restore(record):
-                return self.restorer.restore(step, slot, record)
+            case Restore(record, warning):
+                if warning:
+                    self._warn_once(warning)
+                return self.restorer.restore(step, slot, record, self._codes.completed(step, record))
             case Wait():
                 return Halt(waiting=True)
             case KeepFailure(record):
@@ -119,10 +145,12 @@ class Dispatcher:
 
     def _inputs(self, step: TaskStep, slot: Slot) -> Inputs:
         version = self._setup.manifest.version
+        codes = dict.fromkeys((step.code, step.format1_code))
         return Inputs(
             label=slot.label,
             parents=slot.start.tokens,
-            code=step.code if version is None else digest(step.code, version),
+            codes=tuple(code if version is None else digest(code, version) for code in codes),
+            uses={**self._setup.deps[slot.pipeline].code.digests, **self._codes.of(step).digests},
             given="" if step.for_each is None else digest(slot.item),
             state=slot.start.snapshot,
             watch=step.watch,
@@ -152,7 +180,9 @@ class Dispatcher:
             slot=replace(slot, start=replace(slot.start, history=history)) if refreshed else slot,
             execution=name,
             turn=self._setup.journal.turn,
-            code=inputs.code,
+            codes=inputs.codes,
+            sources=self._codes.of(step),
+            is_idempotent=step.idempotent,
             given=inputs.given,
             reads=reads,
             reason=reason,
@@ -167,7 +197,8 @@ class Dispatcher:
         reuse = await asyncio.to_thread(Reuse, execution) if step.reuse else None
         rerun = self._setup.manifest.rerun
         is_chosen = rerun is not None and lies_in(slot.id, rerun.from_step)
-        if reuse and not is_chosen and (reused := await asyncio.to_thread(reuse.take)):
+        completed = partial(self._codes.completed, step)
+        if reuse and not is_chosen and (reused := await asyncio.to_thread(reuse.take, completed)):
             return self._accept(execution, reused, self.restorer.show(step, slot, reused))
         result, task_run = await self._orchestrator.run(step, execution)
         if isinstance(result, BaseException):
@@ -178,6 +209,7 @@ class Dispatcher:
 
     def _note(self, execution: Execution, record: StepRecord) -> None:
         self._log.trail(execution.slot.id).add(execution.name, record)
+        self._setup.files.learn([record])
         if not execution.step.idempotent:
             self._log.note_start(execution.name, record)
         if record.paid.calls and not record.reused_from:  # It may have been paid in another process.
@@ -187,6 +219,13 @@ class Dispatcher:
         self._note(execution, record)
         if not record.complete:
             return Halt(waiting=record.status == "waiting", stopped=record.status == "stopped")
+        if record.status == "done" and execution.step.name not in self._watch_checked:
+            self._watch_checked.add(execution.step.name)
+            for glob in unmatched(execution.step.watch, record.watched):
+                name, folder = execution.step.name, self._setup.workdir
+                self._setup.reporter.warn(
+                    f"Step {name!r} watches {glob!r}, which matches no file in {folder}."
+                )
         return drawn_from(self._log.accept(execution.slot, record), task_run)
 
     async def _failed(

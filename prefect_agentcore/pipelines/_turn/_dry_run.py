@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from prefect_agentcore.pipelines._declare import Definition, TaskStep, definition_of
 from prefect_agentcore.pipelines._step import Setup, Slot, StopSignal
+from prefect_agentcore.pipelines._turn._codes import StepCodes
 from prefect_agentcore.pipelines._turn._decide import RunAnew
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
 from prefect_agentcore.pipelines._turn._in_process import InProcess
@@ -59,7 +60,7 @@ def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> d
         reason = f"the initial state may differ, and cannot be made here ({type(error).__name__})"
         return {step.name: reason for step in definition.steps}
     orchestrator = InProcess()
-    setup = opening.setup(
+    setup, codes = opening.setup(
         _Unwritten(opening.folder, 1),
         initial,
         source.trails,
@@ -69,7 +70,7 @@ def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> d
         with_ledger=False,
     )
     log = TurnLog(setup, source.trails)
-    planner = _Planner(setup, log, orchestrator)
+    planner = _Planner(setup, log, orchestrator, codes)
     asyncio.run(Scheduler(setup, log, planner, orchestrator).run(initial))
     unfinished = [step.name for step in definition.steps if (Part(step.name),) not in log.accepted]
     return dict.fromkeys(unfinished, "it has not finished") | planner.reasons()
@@ -78,8 +79,8 @@ def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> d
 class _Planner(Dispatcher):
     """Notes why a step would start, and halts there."""
 
-    def __init__(self, setup: Setup, log: TurnLog, orchestrator: InProcess) -> None:
-        super().__init__(setup, log, orchestrator, force=False, edited_since=False)
+    def __init__(self, setup: Setup, log: TurnLog, orchestrator: InProcess, codes: StepCodes) -> None:
+        super().__init__(setup, log, orchestrator, codes, force=False, edited_since=False)
         self._starts: list[tuple[Slot, str]] = []
 
     async def start(

@@ -23,14 +23,15 @@ from prefect_agentcore._locations import (
     resolve_shelf,
     store_of_run,
 )
+from prefect_agentcore._sources import Project, adopt_package_of, home_of, root_of
 from prefect_agentcore.pipelines._declare import (
-    Definition,
     PipelineFlow,
     checked_scope,
     definition_of,
     explicit_version,
 )
-from prefect_agentcore.pipelines._step import Deps, Reporter, Setup, StopSignal
+from prefect_agentcore.pipelines._step import Reporter, RunFiles, Setup, StopSignal
+from prefect_agentcore.pipelines._turn._codes import StepCodes
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._parameters import stored_parameters
 from prefect_agentcore.pipelines._turn._port import Invocation
@@ -50,6 +51,7 @@ from prefect_agentcore.runs import (
     read_bill,
     totals_of,
 )
+from prefect_agentcore.storage import LocalBucket
 
 
 @dataclass(kw_only=True)
@@ -86,6 +88,7 @@ class Opening:
         self._invocation = invocation
         self._request = request
         self._definition = definition_of(invocation.flow)
+        self._home = home_of(self._definition.filename)
         run_id = request.run_id if request and request.run_id else invocation.run_id
         self._store = store_of_run(run_id, request.store if request else self._definition.store)
         self.folder = Folder(resolve_bucket(self._store), run_id)
@@ -133,7 +136,7 @@ class Opening:
         stop: StopSignal,
         reporter: Reporter,
         with_ledger: bool = True,
-    ) -> Setup:
+    ) -> tuple[Setup, StepCodes]:
         definition, state = self._definition, dict(initial.state)
         ledger, ledger_location = self._ledger(state) if with_ledger else (None, None)
         artifacts = definition.artifacts and loaded(definition.artifacts)
@@ -151,6 +154,7 @@ class Opening:
             version=explicit_version(self._invocation.flow),
             created_at=self.claim.at,
             workdir=str(workdir),
+            home=self._home,
             tenant=tenant,
             principal=principal,
             artifacts=location_of(artifacts) if artifacts else None,
@@ -160,21 +164,27 @@ class Opening:
         )
         stop.max_seconds = definition.max_seconds
         stop.meter = journal.outages.hold(lambda: self._meter(trails))
-        return Setup(
+        shelf = resolve_shelf(artifacts or self._store)
+        adopt_package_of(definition.filename)
+        stores = [each.root for each in (self.folder.bucket, shelf.bucket) if isinstance(each, LocalBucket)]
+        project = Project(self._home, workdir, stores, twin=self._twin(earlier, workdir))
+        codes = StepCodes(definition, project)
+        setup = Setup(
             manifest=manifest,
             journal=journal,
             workdir=workdir,
-            shelf=resolve_shelf(artifacts or self._store),
+            shelf=shelf,
             ledger=ledger,
             recipes=definition.recipes(),
-            watch_lists=definition.watch_lists(),
+            files=RunFiles(project, workdir, definition.watch_lists()),
             answers=answers,
             secrets=self.secrets,
-            deps=_deps_by_pipeline(definition),
+            deps=codes.deps_by_pipeline(),
             summarizers=definition.inherited("summarize"),
             stop=stop,
             reporter=reporter,
         )
+        return setup, codes
 
     def command(self, name: str) -> str:
         """The command line that reaches this run."""
@@ -203,6 +213,8 @@ class Opening:
         declared = from_setting(self._definition.workdir, state)
         # A worker's Retry may be on another machine, so only `resume` and `rerun` go back to the old folder.
         recorded = earlier.workdir if earlier and self._request else None
+        if earlier and recorded and not os.path.isdir(recorded):
+            recorded = self._moved(earlier, recorded) or recorded
         if declared is None and recorded and not os.path.isdir(recorded):
             raise RunRefusedError(
                 f"The run's work folder, {recorded}, is missing. Restore it, or set workdir=."
@@ -210,6 +222,17 @@ class Opening:
         if not isinstance(declared, str | Path | None):
             raise InvalidInputError(f"workdir must be a path, not a {type(declared).__name__}.")
         return Path(declared or recorded or os.getcwd()).expanduser().absolute()
+
+    def _twin(self, earlier: Manifest | None, workdir: Path) -> str | None:
+        """Where this copy of the project has the work folder's files, if the run works in another copy."""
+        return self._moved(earlier, earlier.workdir) if earlier and str(workdir) == earlier.workdir else None
+
+    def _moved(self, earlier: Manifest, folder: str) -> str | None:
+        """Where a folder of the project is now, if the project is not where the run began."""
+        if earlier.home in ("", self._home):
+            return None
+        moved = os.path.normpath(os.path.join(self._home, os.path.relpath(folder, earlier.home)))
+        return moved if os.path.isdir(moved) and Path(moved).is_relative_to(root_of(self._home)) else None
 
 
 def check_same_pipeline(manifest: Manifest, flow: PipelineFlow, *, same_version: bool) -> None:
@@ -223,13 +246,6 @@ def check_same_pipeline(manifest: Manifest, flow: PipelineFlow, *, same_version:
             f"Run {manifest.name!r} was made with version={manifest.version!r}, and the pipeline now has "
             f"version={version!r}. Resume it with the earlier code, or start a new run."
         )
-
-
-def _deps_by_pipeline(definition: Definition) -> dict[str, Deps]:
-    """Pipelines that have the same factory share what it makes."""
-    factories = definition.inherited("deps")
-    deps = {id(factory): Deps(factory) for factory in factories.values()}
-    return {path: deps[id(factory)] for path, factory in factories.items()}
 
 
 @cache

@@ -2,76 +2,109 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from prefect_agentcore._sources import OWN_CODE, changed_code, shown
 from prefect_agentcore.pipelines._state import Snapshot, changed_reads, name_changes
-from prefect_agentcore.pipelines._step import Digests, WatchList, all_watched_files, differences
+from prefect_agentcore.pipelines._step import Digests, Setup, WatchList, differences, without_left_out
 from prefect_agentcore.results import MISSING
 from prefect_agentcore.runs import Checkpoint, StepRecord, Trail
 
 
 class WorkFolder:
-    """The work folder as it was when the turn began, before any step ran."""
+    """The work folder and the project's files as they were when the turn began, before any step ran."""
 
-    def __init__(self, workdir: Path, watch_lists: Iterable[WatchList], trails: Collection[Trail]) -> None:
-        records = [record for trail in trails for record in trail.records()]
-        checkpoints = [each.checkpoint for trail in trails for each in trail.executions.values()]
-        self._files = all_watched_files(workdir, watch_lists) if trails else {}
-        self._gone = _gone(workdir, records)
-        self._own_edits: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        for touched in [record.touched for record in records] + [
-            each.touched for each in checkpoints if each
-        ]:
-            for path, (before, after) in touched.items():
-                self._own_edits[path, before].add(after)
+    def __init__(self, setup: Setup, trails: Collection[Trail]) -> None:
+        self._run = files = setup.files
+        self._watched = {globs: files.watched(globs) for globs in files.watch_lists} if trails else {}
+        self._opened = files.digests_now(files.opened)
+        self._gone = _gone(setup, [record for trail in trails for record in trail.records()])
+        self._last_edited: tuple[Digests, WatchList, list[str]] | None = None
 
-    def edited_from_outside(self, seen: Digests, watch: WatchList) -> list[str]:
+    def edited_watched(self, seen: Digests, watch: WatchList) -> list[str]:
         """The watched files that differ from `seen`, other than by the edits of the run's own steps."""
-        edits = differences(seen, self._files.get(watch, {}))
-        return [path for path, (before, now) in edits.items() if not self._made_by_the_run(path, before, now)]
+        if self._last_edited is None or self._last_edited[:2] != (seen, watch):  # Items come with the same.
+            edits = differences(seen, self._watched.get(watch, {}))
+            names = [name for name, edit in edits.items() if not self._run.own_edits.lead_to(name, *edit)]
+            self._last_edited = seen, watch, names
+        return self._last_edited[2]
+
+    def edited_opened(self, seen: Digests, watch: WatchList) -> list[str]:
+        """The same for the files that a step opened. One that is missing is not among them."""
+        seen = without_left_out(seen, watch, self._run.project)
+        return [*map(shown, self._run.edited_from_outside(seen, self._opened))]
+
+    def missing_opened(self, seen: Digests, watch: WatchList) -> list[str]:
+        seen = without_left_out(seen, watch, self._run.project)
+        return [*map(shown, self._run.missing(seen, self._opened))]
 
     def is_gone(self, path: str) -> bool:
         return path in self._gone
 
-    def _made_by_the_run(self, path: str, before: str, after: str) -> bool:
-        reached, pending = {before}, [before]
-        while pending:
-            new = self._own_edits.get((path, pending.pop()), set()) - reached
-            reached |= new
-            pending += new
-        return after in reached
-
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """What a step would start from now."""
+    """What a step would start from now.
+
+    Attributes:
+        codes: Its fingerprint, and then any other that a release gave the same code.
+        uses: The digests of the code that it uses, or may use through `deps`.
+    """
 
     label: str
     parents: tuple[str, ...]
-    code: str
+    codes: tuple[str, ...]
+    uses: Mapping[str, str]
     given: str
     state: Snapshot
     watch: WatchList
     folder: WorkFolder
 
 
-def why_stale(record: StepRecord | Checkpoint, inputs: Inputs) -> str | None:
+@dataclass(frozen=True)
+class Staleness:
+    """Why a record no longer holds.
+
+    Attributes:
+        is_indirect: Whether all that changed lies beyond the step's own file and its `watch` files.
+    """
+
+    reason: str
+    is_indirect: bool = False
+
+
+def why_stale(record: StepRecord | Checkpoint, inputs: Inputs) -> Staleness | None:
     """What has changed since the record was made, apart from its ancestors running again."""
-    if record.code != inputs.code:
-        return "its code changed"
-    return changed_inputs(record, inputs)
+    code = changed_code(record.uses, inputs.uses)
+    if record.code not in inputs.codes:
+        return Staleness(name_changes(code or [OWN_CODE]))
+    if reason := _changed_directly(record, inputs):
+        return Staleness(reason)
+    if changed := code + inputs.folder.edited_opened(record.opened, inputs.watch):
+        return Staleness(name_changes(changed), is_indirect=True)
+    if record.tables:
+        return Staleness("a part of its record is lost", is_indirect=True)
+    return None
 
 
-def changed_inputs(record: StepRecord | Checkpoint, inputs: Inputs) -> str | None:
-    """As `why_stale`, without the code."""
+def has_same_inputs(record: StepRecord, inputs: Inputs) -> bool:
+    """Whether unfinished work was on what the step would be given now. Its code may have been fixed since.
+
+    So may a file that it lacked.
+    """
+    opened = {name: seen for name, seen in record.opened.items() if seen != MISSING}
+    return not (_changed_directly(record, inputs) or inputs.folder.edited_opened(opened, inputs.watch))
+
+
+def _changed_directly(record: StepRecord | Checkpoint, inputs: Inputs) -> str | None:
     if record.given != inputs.given:
         return "its item changed"
     if reason := changed_reads(record.reads, inputs.state):
         return reason
-    if edited := inputs.folder.edited_from_outside(record.watched, inputs.watch):
+    if "watched" not in record.tables and (
+        edited := inputs.folder.edited_watched(record.watched, inputs.watch)
+    ):
         return name_changes(edited)
     if isinstance(record, StepRecord) and record.results.entry:
         for path in record.results.entry.files:
@@ -80,9 +113,11 @@ def changed_inputs(record: StepRecord | Checkpoint, inputs: Inputs) -> str | Non
     return None
 
 
-def _gone(workdir: Path, records: Sequence[StepRecord]) -> set[str]:
+def _gone(setup: Setup, records: Sequence[StepRecord]) -> set[str]:
     """The files that steps answer for and that are missing, though no step was seen to delete them."""
     entries = [entry for record in records for entry in record.results.entries if entry.display.refresh]
     entries.sort(key=lambda entry: entry.observed_ns)
     last_seen = {path: seen for entry in entries for path, seen in entry.file_digests}
-    return {path for path, seen in last_seen.items() if seen != MISSING and not (workdir / path).exists()}
+    return {
+        path for path, seen in last_seen.items() if seen != MISSING and not (setup.workdir / path).exists()
+    }

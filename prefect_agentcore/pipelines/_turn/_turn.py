@@ -112,7 +112,9 @@ class Turn:
             trails = hold(folder.trails)
         initial = initial or opening.initial(trails)
         reporter = self._orchestrator.reporter
-        setup = opening.setup(journal, initial, trails, answers=answers, stop=self._stop, reporter=reporter)
+        setup, codes = opening.setup(
+            journal, initial, trails, answers=answers, stop=self._stop, reporter=reporter
+        )
 
         # The manifest makes it a run, so what a rerun takes over goes first.
         if source:
@@ -127,7 +129,7 @@ class Turn:
         # After a kill, files that differ may be the killed step's own work and no edits.
         edited_since = bool(source or (last and last.ending))
         dispatcher = Dispatcher(
-            setup, log, self._orchestrator, force=self._spend_force(), edited_since=edited_since
+            setup, log, self._orchestrator, codes, force=self._spend_force(), edited_since=edited_since
         )
         scheduler = Scheduler(setup, log, dispatcher, self._orchestrator)
         return lambda: self._conclude(asyncio.run(scheduler.run(initial)), opening, setup, log)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from prefect_agentcore._common import first_names
+from prefect_agentcore._sources import OWN_CODE, changed_code, shown
 from prefect_agentcore.runs._diff._changes import Comparer
 from prefect_agentcore.runs._diff._evidence import Evidence, entry_json, files_at_start, write_json
 from prefect_agentcore.runs._diff._exchanges import Divergence, ModelCalls
+from prefect_agentcore.runs._diff._prompts import prompt_difference
 from prefect_agentcore.runs._identity import INPUT, Part, StepId, label_of
 from prefect_agentcore.runs._records import EVERY_KEY, UNCHECKED, RunStatus, StepRecord
 from prefect_agentcore.trace import ABSENT
@@ -17,7 +19,9 @@ from prefect_agentcore.trace import ABSENT
 _MAX_NAMED = 5
 _ENDED = ("done", "skipped", "failed")
 
-Kind = Literal["file", "code", "parameter", "upstream", "model", "answer", "person", "unfinished", "unknown"]
+Kind = Literal[
+    "file", "code", "prompt", "parameter", "upstream", "model", "answer", "person", "unfinished", "unknown"
+]
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class DiffCause:
     text: str
     subjects: tuple[str, ...] = ()
     """All the files, parameters, steps, models or questions that `text` speaks of."""
+    lines: tuple[str, ...] = ()
+    """How two texts differ."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +72,17 @@ class RunComparison:
             yield from _files(old, new)
             yield from self._results(old, new)
             yield from self._people(old, new)
-            yield from self._calls(self.before.model_calls(old.step), self.after.model_calls(new.step))
+            calls = self.before.model_calls(old.step), self.after.model_calls(new.step)
+            yield from self._prompts(*calls, views=(old.told.prompt, new.told.prompt))
+            yield from self._calls(*calls)
         elif old.status != new.status:
             yield from self._members(old.step)
 
     def _code(self, old: StepRecord, new: StepRecord) -> Iterator[DiffCause]:
-        if old.code and new.code and old.code != new.code:
+        names = tuple(changed_code(old.uses, new.uses))
+        if names and names != (OWN_CODE,):
+            yield DiffCause("code", f"{listed(names)} {'differs' if len(names) == 1 else 'differ'}", names)
+        elif names or (old.code and new.code and old.code != new.code):
             # A step's fingerprint takes in the pipeline's version, so the two cannot be told apart.
             versioned = not old.structural and self.before.manifest.version != self.after.manifest.version
             text = "the pipeline's version differs, and its code may" if versioned else "its code differs"
@@ -125,6 +136,13 @@ class RunComparison:
         ids = tuple(id_ for id_ in first if second.get(id_, first[id_]) != first[id_])
         if old.answered and new.answered and ids:
             yield DiffCause("person", f"a person answered {listed(ids)} differently", ids)
+
+    def _prompts(self, old: ModelCalls, new: ModelCalls, views: Iterable[str]) -> Iterator[DiffCause]:
+        """Only where the conversations start differently. A later prompt may follow from an answer."""
+        if Divergence(old, new, self.comparer).start_differently():
+            lines = prompt_difference(old.requests, new.requests, views)
+            if lines:
+                yield DiffCause("prompt", "its prompts differ", lines=lines)
 
     def _calls(self, old: ModelCalls, new: ModelCalls) -> Iterator[DiffCause]:
         if old.models and new.models and old.models != new.models:
@@ -197,6 +215,8 @@ def _files(old: StepRecord, new: StepRecord) -> Iterator[DiffCause]:
         "only the first run's watched files include": [p for p in paths if first[p] and not second[p]],
         "only the second run's watched files include": [p for p in paths if second[p] and not first[p]],
     }
+    opened = [name for name, seen in old.opened.items() if new.opened.get(name, seen) != seen]
+    groups["files that it read differ"] = [shown(name) for name in opened if name not in paths]
     for text, files in groups.items():
         if files:
             yield DiffCause("file", f"{text}: {listed(files)}", tuple(files))

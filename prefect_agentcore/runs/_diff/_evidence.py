@@ -11,10 +11,9 @@ from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, digest
 from prefect_agentcore.results import Entry, Fact, History
-from prefect_agentcore.runs._calls import StepCalls
+from prefect_agentcore.runs._conversations import calls_behind
 from prefect_agentcore.runs._diff._exchanges import ModelCalls
-from prefect_agentcore.runs._folder import Folder
-from prefect_agentcore.runs._identity import StepId, storage_name
+from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._records import UNCHECKED, Answer, StepRecord, Write
 from prefect_agentcore.runs._run import Run, record_of
 from prefect_agentcore.trace import ABSENT, TOTAL_VERBS, next_value
@@ -91,17 +90,10 @@ class Evidence:
 
     def model_calls(self, step: StepId) -> ModelCalls:
         """The calls behind a step's result, from whichever run did the work."""
-        folder, record = self._folder, self.records.get(step)
-        visited = {folder.run_id}
-        while record and record.turn == 0:
-            manifest = folder.manifest()
-            source = record.reused_from or (manifest and manifest.rerun and manifest.rerun.of)
-            if not source or source in visited:
-                return ModelCalls()
-            visited.add(source)
-            folder = replace(folder, run_id=source)
-            record = _last_result(folder, step)
-        stored = StepCalls(folder, step)
+        record = self.records.get(step)
+        if record is None:
+            return ModelCalls()
+        stored = calls_behind(self._folder, record)
         calls = [replace(call, answer=stored.answer_of(call)) for call in stored.calls if call.model]
         return ModelCalls(calls, [exchange.request for exchange in stored.exchanges()])
 
@@ -113,12 +105,6 @@ class Evidence:
         for answer in sorted(stored, key=lambda answer: answer.at):
             answers[answer.question.step][answer.question.id] = answer.value
         return answers
-
-
-def _last_result(folder: Folder, step: StepId) -> StepRecord | None:
-    keys = folder.bucket.keys(folder.key("steps/"))
-    own = [key for key in keys if f"/{storage_name(step)}." in key and key.endswith(".finished.json")]
-    return folder.read(StepRecord, max(own).removeprefix(folder.key(""))) if own else None
 
 
 def files_at_start(record: StepRecord, paths: Iterable[str]) -> dict[str, str]:

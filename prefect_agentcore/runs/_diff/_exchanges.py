@@ -45,6 +45,10 @@ class Divergence:
         old, new = self._answers
         return bool(old and new) and old.keys().isdisjoint(new) and not self._first.sent & self._second.sent
 
+    def start_differently(self) -> bool:
+        """Whether either run opened a conversation with a request that the other did not send."""
+        return self._first.openings != self._second.openings
+
     def model_answered_differently(self) -> bool:
         old, new = self._answers
         if any(not self._comparer.same(old[key], new[key]) for key in old.keys() & new.keys()):
@@ -68,13 +72,17 @@ class Divergence:
         return sorted(tools)
 
     def _tree(self, requests: Iterable[Any]) -> _Tree:
-        tree = _Tree(set(), defaultdict(dict))
+        tree = _Tree(set(), set(), defaultdict(dict))
         for request in requests:
             node = self._number(None, {name: value for name, value in request.items() if name != "messages"})
+            follows_another = False
             for message in request.get("messages", ()):
+                follows_another |= node in tree.sent
                 child = self._number(node, [message.get("instructions"), _parts(message)])
                 tree.next[node][child], node = _parts(message), child
             tree.sent.add(node)
+            if not follows_another:
+                tree.openings.add(node)
         return tree
 
     def _number(self, parent: int | None, value: Any) -> int:
@@ -89,6 +97,7 @@ class _Tree:
     """Conversations, message by message. Equal beginnings have one number, in both runs."""
 
     sent: set[int]
+    openings: set[int]
     next: defaultdict[int, dict[int, list[dict[str, Any]]]]
 
     def tool_results(self, reply: int) -> dict[str, list[Any]]:
