@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from prefect_agentcore._sources._kept_reads import ANY_LOADER, Read, Site, forget, keep
 from prefect_agentcore._sources._origins import Origin, is_project_code, origin_of
@@ -20,8 +18,7 @@ from prefect_agentcore._sources._texts import note_running, note_what_has_run
 _WRITING = os.O_WRONLY | os.O_RDWR
 _REPLACING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _NO_FOLDER_HANDLE = (-1, None)
-
-_started_by: WeakKeyDictionary[threading.Thread, Recording] = WeakKeyDictionary()
+_POOL_WORKER = os.path.join("concurrent", "futures", "thread.py")
 
 
 @cache
@@ -47,10 +44,14 @@ class _Caller:
     Attributes:
         frames: The project's, innermost first, as far as the top of a module or the start of the step.
         through_templates: Whether a template library opens it.
+        is_whole_thread: Whether the thread runs nothing else: no module's top level, and not the engine.
+        is_in_pool: Whether the thread is a `ThreadPoolExecutor`'s.
     """
 
     frames: list[FrameType] = field(default_factory=list)
     through_templates: bool = False
+    is_whole_thread: bool = False
+    is_in_pool: bool = False
 
     @property
     def functions(self) -> list[Site]:
@@ -76,31 +77,33 @@ def _caller_of(frame: FrameType | None) -> _Caller | None:
         if origin is Origin.PROJECT:
             caller.frames.append(frame)
             if code.co_name == "<module>":
-                break
+                return caller
         elif origin is Origin.ENGINE:
             return caller if caller.frames or is_library else None
         elif origin is Origin.HOUSEKEEPING and not caller.frames:
             return None
-        elif origin is not Origin.STANDARD:
+        elif origin is Origin.STANDARD:
+            caller.is_in_pool |= code.co_filename.endswith(_POOL_WORKER)
+        else:
             is_library = True
             caller.through_templates |= origin is Origin.TEMPLATES
         frame = frame.f_back
+    caller.is_whole_thread = True
     return caller
 
 
-def _listeners(caller: _Caller | None = None) -> list[Recording]:
+def _listeners(caller: _Caller) -> list[Recording]:
     """The recordings that an event in this thread belongs to."""
     if recording := current.get():
         return recording.and_outer()
-    if not running:
+    if not caller.is_whole_thread:
         return []
-    # A thread that a step starts does not inherit its context, and a pool may then serve other steps too.
-    starter = _started_by.get(threading.current_thread())
-    if starter is None:
-        return []
-    sites = caller.functions if caller else []
-    found = [each for each in running.copy() if each is starter or any(map(each.uses, sites))]
-    return [recording for each in found or running.copy() for recording in each.and_outer()]
+    # A thread that a step starts does not inherit its context. Its code may tell whose it is.
+    candidates = running.copy()
+    found = [each for each in candidates if any(map(each.uses, caller.functions))]
+    if not caller.frames and caller.is_in_pool:
+        found = list(candidates)
+    return [recording for each in found for recording in each.and_outer()]
 
 
 def _on_open(frame: FrameType, file: object, mode: str | None, flags: int) -> None:
@@ -146,7 +149,8 @@ def _on_exec(frame: FrameType, code: Any) -> None:
     if not is_file:
         return
     forget(filename)
-    listeners = _listeners()
+    recording = current.get()
+    listeners = recording.and_outer() if recording else []
     if listeners and not any(filename in code.files for each in listeners for code in each.codes):
         # It is imported by a name that is known only now, so all of its text counts.
         while frame.f_back and not is_project_code(frame.f_code.co_filename):
@@ -185,19 +189,10 @@ def _on_truncate(frame: FrameType, file: object, length: int) -> None:
         _on_change(frame, file)
 
 
-def _on_process(frame: FrameType | None, *_: object) -> None:
-    listeners = _listeners()
-    while listeners and frame and origin_of(frame.f_code.co_filename) is Origin.STANDARD:
-        frame = frame.f_back
-    if not (frame and origin_of(frame.f_code.co_filename) is Origin.HOUSEKEEPING):
-        for recording in listeners:
+def _on_process(frame: FrameType, *_: object) -> None:
+    if running and (caller := _caller_of(frame)):
+        for recording in _listeners(caller):
             recording.note_process()
-
-
-def _on_thread(frame: FrameType, target: object, *_: object) -> None:
-    thread = getattr(target, "__self__", None)
-    if isinstance(thread, threading.Thread) and (listeners := _listeners()):
-        _started_by[thread] = listeners[0]
 
 
 def _absolute(path: Any) -> str:
@@ -211,6 +206,5 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.remove": _on_remove,
     "os.truncate": _on_truncate,
     "shutil.rmtree": _on_remove,
-    **dict.fromkeys(("_thread.start_new_thread", "_thread.start_joinable_thread"), _on_thread),
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"), _on_process),
 }

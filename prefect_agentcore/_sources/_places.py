@@ -14,7 +14,14 @@ from typing import Any
 from prefect_agentcore._sources._origins import is_project_code
 from prefect_agentcore._sources._references import Import
 from prefect_agentcore._sources._scopes import Scope, scope_of
-from prefect_agentcore._sources._texts import cells, is_cell, namespace_of, project_modules, text_of
+from prefect_agentcore._sources._texts import (
+    cells,
+    is_cell,
+    namespace_of,
+    project_modules,
+    text_of,
+    text_on_disk,
+)
 
 _INIT = "__init__.py"
 
@@ -62,9 +69,8 @@ class Places:
             return self._cell(filename, namespace)
         if filename not in self._by_file:
             names = self.imported.get(filename, {}) if namespace is None else namespace
-            self._by_file[filename] = Place(
-                filename, scope_of(text_of(filename)), _module_name(filename), names
-            )
+            text = text_of(filename) if names else text_on_disk(filename)
+            self._by_file[filename] = Place(filename, scope_of(text), _module_name(filename), names)
         return self._by_file[filename]
 
     def inside(self, outer: Place, body: Scope) -> Place:

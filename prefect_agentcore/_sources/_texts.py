@@ -19,7 +19,7 @@ def note_running(filename: str) -> None:
     """A module or a notebook's cell is about to run."""
     _heard_from[filename] = 0
     if os.path.isfile(filename):
-        _as_run[filename] = _on_disk(filename)
+        _as_run[filename] = text_on_disk(filename)
     elif filename in linecache.cache and _cells[-1:] != [filename]:
         _cells.append(filename)
 
@@ -27,7 +27,7 @@ def note_running(filename: str) -> None:
 def note_what_has_run() -> None:
     """Catch up with the modules and cells that ran, or began to, before anyone listened."""
     for filename in project_modules():
-        _as_run[filename] = _on_disk(filename)
+        _as_run[filename] = text_on_disk(filename)
     _cells.extend(name for name in list(linecache.cache) if is_project_code(name) and is_cell(name))
     frame: FrameType | None = sys._getframe()  # noqa: SLF001
     while frame:
@@ -44,10 +44,10 @@ def was_heard(filename: str, line: int) -> bool:
 
 
 def text_of(filename: str) -> str:
-    """Empty if there is no source, as in a REPL."""
+    """Of a module or a cell that has run. Empty if there is no source, as in a REPL."""
     if filename in _as_run:
         return _as_run[filename]
-    return "".join(linecache.getlines(filename)) if is_cell(filename) else _on_disk(filename)
+    return "".join(linecache.getlines(filename)) if is_cell(filename) else text_on_disk(filename)
 
 
 def is_cell(filename: str) -> bool:
@@ -77,7 +77,7 @@ def namespace_of(module: object) -> dict[str, Any]:
     return names
 
 
-def _on_disk(filename: str) -> str:
+def text_on_disk(filename: str) -> str:
     with suppress(OSError, SyntaxError, ValueError), tokenize.open(filename) as file:
         return file.read()
     return ""
