@@ -30,6 +30,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.pipeline_runs
+	$(BIN)/python -m benchmarks.inputs
 	$(BIN)/python -m benchmarks.agent_turns
 	$(BIN)/python -m benchmarks.wide_fan_out
 	$(BIN)/python -m benchmarks.ledger

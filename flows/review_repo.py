@@ -45,7 +45,6 @@ def risks(ctx: StepContext) -> None:
     skip_when=lambda state: state["model"] is None,
     watch=[*review.CODE, *review.DOCS],
     reuse=True,  # A later review of the same files pays for no model call.
-    version=review.TRIAGE_VERSION,
     optional=True,
 )
 def triage(ctx: StepContext) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 """An agent's opinion of each finding. It can read the reviewed files, and nothing else."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from review._git import Comparison
@@ -11,10 +9,6 @@ from review._sources import new_code, new_docs
 
 if TYPE_CHECKING:
     from review._agent import Opinion
-
-_SOURCES = [Path(__file__), Path(__file__).with_name("_agent.py")]
-TRIAGE_VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
-"""A step's fingerprint covers only its own file, so this tells `reuse=True` of an edit to these."""
 
 _MAX_FINDINGS = 50
 
