@@ -8,7 +8,6 @@ from prefect_agentcore._sources._code import (
     CodeReader as CodeReader,
     changed_code as changed_code,
 )
-from prefect_agentcore._sources._origins import adopt_package_of as adopt_package_of
 from prefect_agentcore._sources._project import (
     Project as Project,
     home_of as home_of,
@@ -18,3 +17,4 @@ from prefect_agentcore._sources._project import (
 )
 from prefect_agentcore._sources._recordings import Recording as Recording
 from prefect_agentcore._sources._syntax import spelled as spelled
+from prefect_agentcore._sources._texts import adopt_package_of as adopt_package_of, filename_of as filename_of

@@ -102,7 +102,8 @@ def _listeners(caller: _Caller) -> list[Recording]:
     candidates = running.copy()
     found = [each for each in candidates if any(map(each.uses, caller.functions))]
     if not caller.frames and caller.is_in_pool:
-        found = list(candidates)
+        pooling = [each for each in candidates if any(code.uses_a_pool for code in each.codes)]
+        found = pooling or list(candidates)
     return [recording for each in found for recording in each.and_outer()]
 
 

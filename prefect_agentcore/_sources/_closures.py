@@ -27,6 +27,7 @@ _PLAIN = (
     *(bytes, int, float, complex, range, type(None), enum.Enum, decimal.Decimal, fractions.Fraction),
     *(datetime.date, datetime.time, datetime.timedelta, uuid.UUID),
 )
+_WITHOUT_CODE = (*_PLAIN, str, PurePath, re.Pattern, tuple, frozenset, MappingProxyType)
 
 
 class Closure:
@@ -35,7 +36,7 @@ class Closure:
     Attributes:
         functions: The project's functions among them and within them.
         values: The digests of the immutable values, by the variable that holds each.
-        objects: All else, by the variable too.
+        objects: The classes and the instances, which may lead to more code. By the variable too.
     """
 
     def __init__(self, *callables: object) -> None:
@@ -52,9 +53,9 @@ class Closure:
         del self._seen, self._immutable
 
     def _take_apart(self, name: str, thing: object, depth: int) -> None:
-        if _is_immutable(thing):
+        if depth and _is_immutable(thing):
             self._immutable.append((name, thing))
-        elif depth and not _is_made_of_code(thing):
+        if depth and not (_is_made_of_code(thing) or issubclass(type(thing), _WITHOUT_CODE)):
             self.objects.append((name, thing))
         if depth > _MAX_DEPTH or id(thing) in self._seen:
             return
@@ -84,7 +85,7 @@ class Closure:
 
 def _is_immutable(value: object) -> bool:
     kind = type(value)
-    if issubclass(kind, (*_PLAIN, str, PurePath, re.Pattern, type, tuple, frozenset, MappingProxyType)):
+    if issubclass(kind, (*_WITHOUT_CODE, type)):
         return True
     if issubclass(kind, BaseModel):
         return bool(kind.model_config.get("frozen"))
@@ -121,12 +122,12 @@ def _parts(name: str, thing: object, *, is_declared: bool) -> Iterator[tuple[str
             yield from variables
         else:  # A library's wrapper matters for the function that it wraps.
             yield from ((name, value) for _, value in variables if _is_made_of_code(value))
+    elif is_declared:
+        yield from [(name, type(thing).__call__), ("self", thing), *_attributes(thing)]
     elif _is_immutable(thing):
         for _, part in _fields(thing):
             if not isinstance(part, (*_PLAIN, str)):
                 yield name, part
-    elif is_declared:
-        yield from [(name, type(thing).__call__), ("self", thing), *_attributes(thing)]
 
 
 def _variables(function: FunctionType) -> list[tuple[str, object]]:

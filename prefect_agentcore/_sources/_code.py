@@ -7,7 +7,7 @@ and not of the value, so a clock or a random number at the top of a module chang
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
@@ -15,19 +15,22 @@ from types import FunctionType
 from prefect_agentcore._common import digest
 from prefect_agentcore._sources._closures import Closure
 from prefect_agentcore._sources._definitions import Definition, Definitions, Use
-from prefect_agentcore._sources._kept_reads import Read, Site, kept_at
-from prefect_agentcore._sources._mutations import names_a_cache
+from prefect_agentcore._sources._kept_reads import Read, Site
 from prefect_agentcore._sources._named_files import named_files
 from prefect_agentcore._sources._objects import Findings, file_of, look_into
-from prefect_agentcore._sources._origins import TEMPLATE_LIBRARIES
-from prefect_agentcore._sources._places import Place
 from prefect_agentcore._sources._project import portable
-from prefect_agentcore._sources._references import Import, Reference
-from prefect_agentcore._sources._scopes import first_line
+from prefect_agentcore._sources._read_sites import (
+    caches_of,
+    functions_of,
+    lines_of,
+    loaders_of,
+    read_at_import,
+    uses_a_pool,
+)
+from prefect_agentcore._sources._references import Reference
 from prefect_agentcore._sources._texts import was_heard
 
 OWN_CODE = "its code"
-_IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "run_path", "exec_module"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,7 @@ class Code:
         caches: Those of them that keep what they read.
         loaders: Where it sets up a template library.
         files: Its source files.
+        uses_a_pool: Whether it hands work to threads that do not inherit its context.
         is_overridden: Whether one of its agents is under an override.
     """
 
@@ -54,6 +58,7 @@ class Code:
     caches: frozenset[Site] = frozenset()
     loaders: frozenset[Site] = frozenset()
     files: frozenset[str] = frozenset()
+    uses_a_pool: bool = False
     is_overridden: bool = False
 
 
@@ -96,26 +101,28 @@ class CodeReader:
                 for setting, model in found.models:
                     parts[setting.replace(" of ", f" of {prefix}", 1)].add(portable(model, closure.home))
 
-        caches = frozenset(site for definition in reached for site in self._caches(definition))
-        loaders = frozenset(site for definition in reached for site in self._loaders(definition))
+        graph = self._definitions
+        caches = frozenset(site for definition in reached for site in caches_of(definition, graph))
+        loaders = frozenset(site for definition in reached for site in loaders_of(definition, graph))
         has_unheard_cache = any(not was_heard(filename, line) for _, filename, line in caches | loaders)
         not_imported = [each for each in reached if not (each.place.namespace or each.place.outer)]
         return Code(
             digests={name: digest(sorted(parts[name])) for name in sorted(parts)},
-            read_at_import={read.path: read for each in reached for read in self._read_at_import(each)},
-            imported_later=frozenset(site for each in not_imported for site in _lines(each)),
-            named=frozenset(_named_in(reached) if has_unheard_cache else ()),
-            functions=frozenset(site for definition in reached for site in _functions(definition)),
+            read_at_import={read.path: read for each in reached for read in read_at_import(each, graph)},
+            imported_later=frozenset(site for each in not_imported for site in lines_of(each)),
+            named=frozenset(named_files(reached) if has_unheard_cache else ()),
+            functions=frozenset(site for definition in reached for site in functions_of(definition)),
             caches=caches,
             loaders=loaders,
             files=frozenset(definition.place.filename for definition in reached),
+            uses_a_pool=any(map(uses_a_pool, reached)),
             is_overridden=any(found.is_overridden for _, found in findings),
         )
 
     def files_named_by(self, closure: Closure) -> set[str]:
         """The absolute paths of the files that the code spells out, for work that nobody listened to."""
         reached, _ = self._reach(closure, source_only=False)
-        return _named_in(reached)
+        return named_files(reached)
 
     def _reach(
         self, closure: Closure, source_only: bool
@@ -190,63 +197,6 @@ class CodeReader:
             for name, value in namespace.copy().items():
                 holders[id(value)].append((filename, name))
         return holders
-
-    def _read_at_import(self, definition: Definition) -> list[Read]:
-        filename = definition.place.filename
-        reads = kept_at(_lines(definition))
-        unheard = [
-            statement
-            for statement in definition.statements
-            if statement.lines_run_once and not was_heard(filename, first_line(statement.node))
-        ]
-        if unheard and definition.place.namespace:
-            # What it calls may do the reading. What it merely refers to has its own statements.
-            used = [each for each, _ in self._definitions.used_by(definition)]
-            helpers = self._definitions.reached_from((each, True) for each in used)
-            reads += map(Read.unheard, _named_in([definition, *helpers]))
-        return reads
-
-    def _caches(self, definition: Definition) -> Iterator[Site]:
-        for statement in definition.statements:
-            yield from (("function", definition.place.filename, line) for line in statement.caches)
-            if statement.called & _IMPORTS_BY_NAME:  # Python keeps what it has imported.
-                yield from _functions(definition)
-            if not statement.is_function and any(map(names_a_cache, statement.called)):
-                yield from _functions(definition)  # As in `load = lru_cache(_load)`.
-                for used, _ in self._definitions.used_by(definition):
-                    yield from _functions(used)
-
-    def _loaders(self, definition: Definition) -> Iterator[Site]:
-        place = definition.place
-        for statement in definition.statements:
-            if any(_is_template_library(each) for each in self._imports_used(statement.references, place)):
-                yield "loader", place.filename, first_line(statement.node)
-
-    def _imports_used(self, references: Iterable[Reference], place: Place) -> Iterator[Import]:
-        for reference in references:
-            if isinstance(reference.root, Import):
-                yield reference.root
-            elif reference.is_called:
-                yield from self._definitions.imports_of(reference.root, place.when_called)
-
-
-def _is_template_library(imported: Import) -> bool:
-    return not imported.level and imported.path[0] in TEMPLATE_LIBRARIES
-
-
-def _lines(definition: Definition) -> Iterator[Site]:
-    for statement in definition.statements:
-        yield from (("line", definition.place.filename, line) for line in statement.lines_run_once)
-
-
-def _functions(definition: Definition) -> Iterator[Site]:
-    for statement in definition.statements:
-        yield from (("function", definition.place.filename, first_line(each)) for each in statement.functions)
-
-
-def _named_in(definitions: Iterable[Definition]) -> set[str]:
-    definitions = list(definitions)
-    return named_files([statement for each in definitions for statement in each.statements], definitions)
 
 
 def _label(definition: Definition, own_file: str) -> str:

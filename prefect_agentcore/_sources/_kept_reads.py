@@ -40,7 +40,7 @@ class Read:
         """One that took place before this module was imported."""
         if path not in _unheard:
             read = cls.now(path)
-            if read.stamp and read.stamp[0] > _IMPORTED_NS:
+            if read.stamp and _IMPORTED_NS < read.stamp[0] <= time.time_ns():
                 read.digest = EDITED
             _unheard[path] = read
         return _unheard[path]

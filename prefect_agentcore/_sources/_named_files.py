@@ -9,7 +9,6 @@ from pathlib import PurePath
 
 from prefect_agentcore._sources._definitions import Definition
 from prefect_agentcore._sources._project import home_of, root_of
-from prefect_agentcore._sources._scopes import Statement
 
 _OPENS = re.compile(r"open|read(_\w+)?|\w*load\w*|from_(file|path)|\w+_templates?")
 _LISTS = frozenset({"glob", "rglob", "iglob", "iterdir", "listdir", "scandir", "walk"})
@@ -17,12 +16,13 @@ _MAX_NAME_CHARS = 300
 _MAX_FOLDERS = 200
 
 
-def named_files(statements: Collection[Statement], definitions: Collection[Definition]) -> set[str]:
-    """The absolute paths of the files that `statements` spell out, with the values of `definitions`.
+def named_files(definitions: Collection[Definition]) -> set[str]:
+    """The absolute paths of the files that some definitions spell out, in their text or their values.
 
     A file is named by its path, by its name in a folder that is named, by its name and its extension
     apart, by a glob, or by its folder where the code lists one.
     """
+    statements = [statement for definition in definitions for statement in definition.statements]
     called = {name for statement in statements for name in statement.called}
     if not any(map(_OPENS.fullmatch, called)):
         return set()

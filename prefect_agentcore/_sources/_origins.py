@@ -70,9 +70,6 @@ def installed_package(filename: str) -> str | None:
     return None
 
 
-def adopt_package_of(filename: str) -> None:
-    """Count the package that declares a pipeline as the project, though it has been installed."""
-    package = installed_package(filename)
-    if package and origin_of(filename) is Origin.LIBRARY:
-        _installed_projects.add(package)
-        origin_of.cache_clear()
+def count_as_project(package: str) -> None:
+    _installed_projects.add(package)
+    origin_of.cache_clear()

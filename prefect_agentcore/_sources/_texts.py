@@ -1,14 +1,22 @@
 """The project's source code as this process ran it. The files may have been edited since."""
 
+import inspect
 import linecache
 import os
 import sys
 import tokenize
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType, ModuleType
 from typing import Any
 
-from prefect_agentcore._sources._origins import is_project_code
+from prefect_agentcore._sources._origins import (
+    Origin,
+    count_as_project,
+    installed_package,
+    is_project_code,
+    origin_of,
+)
 
 _as_run: dict[str, str] = {}
 _heard_from: dict[str, int] = {}
@@ -26,14 +34,29 @@ def note_running(filename: str) -> None:
 
 def note_what_has_run() -> None:
     """Catch up with the modules and cells that ran, or began to, before anyone listened."""
-    for filename in project_modules():
+    for filename in project_modules().keys() - _as_run.keys():
         _as_run[filename] = text_on_disk(filename)
-    _cells.extend(name for name in list(linecache.cache) if is_project_code(name) and is_cell(name))
+    names = [name for name in list(linecache.cache) if name not in _cells]
+    _cells.extend(name for name in names if is_project_code(name) and is_cell(name))
     frame: FrameType | None = sys._getframe()  # noqa: SLF001
     while frame:
         if frame.f_code.co_name == "<module>":
-            _heard_from[frame.f_code.co_filename] = frame.f_lineno
+            _heard_from.setdefault(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
+
+
+def adopt_package_of(function: Callable[..., Any]) -> None:
+    """Count the package that defines a step as the project, though it has been installed."""
+    filename = filename_of(function)
+    package = installed_package(filename)
+    if package and origin_of(filename) is Origin.LIBRARY:
+        count_as_project(package)
+        note_what_has_run()
+
+
+def filename_of(function: Callable[..., Any]) -> str:
+    """Of the file or the cell that defines it. Empty for what is no Python function."""
+    return getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
 
 
 def was_heard(filename: str, line: int) -> bool:

@@ -1,8 +1,9 @@
 import shutil
 
+import pytest
 from hypothesis import given, strategies as st
 
-from prefect_agentcore.runs import Folder, Journal, Part, StepRecord
+from prefect_agentcore.runs import Claim, Folder, Part, StepRecord, owning
 from prefect_agentcore.runs._tables import TableJoiner, TableSplitter
 from prefect_agentcore.storage import LocalBucket
 
@@ -21,8 +22,14 @@ def test_a_record_comes_back_whole(watched, opened, uses):
     assert TableJoiner(lambda names: [parts[name] for name in names]).join(stored) == whole
 
 
-def test_records_that_differ_in_one_file_share_the_rest(tmp_path):
-    journal = Journal(Folder(LocalBucket(tmp_path), "run"), 1)
+@pytest.fixture
+def journal(tmp_path):
+    folder = Folder(LocalBucket(tmp_path), "run")
+    with owning(folder, Claim(flow_run_id="run", flow_run_name="run", at=0, cwd="."), None) as owner:
+        yield owner
+
+
+def test_records_that_differ_in_one_file_share_the_rest(journal, tmp_path):
     records = [record(str(n), watched=FILES | {"src/module_7.py": str(n)}) for n in range(10)]
     sizes = []
     for number, each in enumerate(records):
@@ -32,8 +39,7 @@ def test_records_that_differ_in_one_file_share_the_rest(tmp_path):
     assert [journal.folder.trails()[each.step].current for each in records] == records
 
 
-def test_a_table_that_has_lost_a_part_says_so(tmp_path):
-    journal = Journal(Folder(LocalBucket(tmp_path), "run"), 1)
+def test_a_table_that_has_lost_a_part_says_so(journal, tmp_path):
     journal.record("00001-0000001", record(watched=FILES))
     shutil.rmtree(tmp_path / ".agentcore/runs/run/digests")
     (trail,) = journal.folder.trails().values()

@@ -46,11 +46,6 @@ class Definition:
     max_tokens: int | None = None
     max_cost: float | None = None
 
-    @property
-    def filename(self) -> str:
-        """Of the file or the notebook's cell that declares it."""
-        return getattr(getattr(inspect.unwrap(self.function), "__code__", None), "co_filename", "")
-
     def walk(self, path: str = "") -> Iterator[tuple[str, Definition]]:
         """This pipeline and those nested in it, each with what its steps' paths start with."""
         yield path, self

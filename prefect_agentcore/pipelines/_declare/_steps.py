@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack, overload
 
-from prefect_agentcore._sources import Closure
+from prefect_agentcore._sources import Closure, adopt_package_of
 from prefect_agentcore.pipelines._declare._fingerprints import fingerprint
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow
 from prefect_agentcore.pipelines._step import StepContext
@@ -169,6 +169,7 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
     }
     if not declared.idempotent:
         declared.task_options["retries"] = 0  # Not the default from Prefect's settings.
+    adopt_package_of(body)
     declared.closure = Closure(body, declared.skip_when)
     work = body, declared.skip_when, options.get("version")
     declared.code, declared.format1_code = fingerprint(*work, home=declared.closure.home), fingerprint(*work)

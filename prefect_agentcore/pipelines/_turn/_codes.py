@@ -17,7 +17,10 @@ class StepCodes:
         self._project = project
         self._named: dict[TaskStep, dict[str, str]] = {}
         self._reader = CodeReader()
-        self._codes = {step: self._reader.code_of(step.closure) for step in definition.task_steps().values()}
+        self._codes = {
+            step: self._settled(self._reader.code_of(step.closure))
+            for step in definition.task_steps().values()
+        }
         self._factories = definition.inherited("deps")
 
     def of(self, step: TaskStep) -> Code:
@@ -43,8 +46,15 @@ class StepCodes:
         deps = {id(each): Deps(each, self._deps_code(each)) for each in self._factories.values()}
         return {path: deps[id(factory)] for path, factory in self._factories.items()}
 
+    def _settled(self, code: Code) -> Code:
+        """With the digests of its files taken now: a step may edit them, or run on another machine."""
+        for path, read in code.read_at_import.items():
+            if self._project.input_name(path):
+                read.digest_then()
+        return code
+
     def _deps_code(self, factory: object) -> Code:
         """Its source alone. The values that it holds are often addresses and keys, which change no result."""
-        code = self._reader.code_of(Closure(factory), source_only=True)
+        code = self._settled(self._reader.code_of(Closure(factory), source_only=True))
         names = {name: "deps" if name == OWN_CODE else f"{name} (in deps)" for name in code.digests}
         return replace(code, digests={names[name]: digest for name, digest in code.digests.items()})

@@ -23,7 +23,7 @@ from prefect_agentcore._locations import (
     resolve_shelf,
     store_of_run,
 )
-from prefect_agentcore._sources import Project, adopt_package_of, home_of, root_of
+from prefect_agentcore._sources import Project, filename_of, home_of, root_of
 from prefect_agentcore.pipelines._declare import (
     PipelineFlow,
     checked_scope,
@@ -88,7 +88,7 @@ class Opening:
         self._invocation = invocation
         self._request = request
         self._definition = definition_of(invocation.flow)
-        self._home = home_of(self._definition.filename)
+        self._home = home_of(filename_of(self._definition.function))
         run_id = request.run_id if request and request.run_id else invocation.run_id
         self._store = store_of_run(run_id, request.store if request else self._definition.store)
         self.folder = Folder(resolve_bucket(self._store), run_id)
@@ -165,7 +165,6 @@ class Opening:
         stop.max_seconds = definition.max_seconds
         stop.meter = journal.outages.hold(lambda: self._meter(trails))
         shelf = resolve_shelf(artifacts or self._store)
-        adopt_package_of(definition.filename)
         stores = [each.root for each in (self.folder.bucket, shelf.bucket) if isinstance(each, LocalBucket)]
         project = Project(self._home, workdir, stores, twin=self._twin(earlier, workdir))
         codes = StepCodes(definition, project)
