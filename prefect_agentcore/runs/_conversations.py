@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from prefect_agentcore.runs._calls import StepCalls
 from prefect_agentcore.runs._folder import Folder
-from prefect_agentcore.runs._identity import StepId, storage_name
+from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._records import StepRecord
 
 
@@ -27,6 +27,5 @@ def calls_behind(folder: Folder, record: StepRecord) -> StepCalls:
 
 
 def _last_result(folder: Folder, step: StepId) -> StepRecord | None:
-    keys = folder.bucket.keys(folder.key("steps/"))
-    own = [key for key in keys if f"/{storage_name(step)}." in key and key.endswith(".finished.json")]
-    return folder.read(StepRecord, max(own).removeprefix(folder.key(""))) if own else None
+    names = folder.results_of(step)
+    return folder.read(StepRecord, names[-1]) if names else None

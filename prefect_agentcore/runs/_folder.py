@@ -98,6 +98,11 @@ class Folder:
         """How one execution of a step ended, if it did."""
         return self.record(record_name(step, execution, "finished"))
 
+    def results_of(self, step: StepId) -> list[str]:
+        """The names of a step's finished records, oldest first."""
+        own = (key for key in self.keys("steps") if f"/{storage_name(step)}." in key)
+        return [key.removeprefix(self.key("")) for key in own if key.endswith(".finished.json")]
+
     def record(self, name: str) -> StepRecord | None:
         """A step's record, with all that it shares with others."""
         record = self.read(StepRecord, name)

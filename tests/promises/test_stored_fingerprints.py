@@ -34,3 +34,9 @@ def test_a_result_is_reused_until_an_edit(project, file, old, new, cause):
     assert statuses(project.load()())["label"] == "restored"
     project.edit(file, old, new)
     assert new in project.load()().state["label"]
+
+
+def test_a_resume_is_the_first_use_of_what_its_run_offers(project):
+    project.resume()
+    project.edit("prompts.py", "Sort", "File")
+    assert project.load()().state["label"] == "File it.v1"

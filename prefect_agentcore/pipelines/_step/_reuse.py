@@ -119,6 +119,10 @@ class Reuse:
             return None
         folder = Folder(self._setup.journal.folder.bucket, offer.run_id)
         record = folder.record(offer.record)
+        if record and not record.uses:
+            record = _as_last_stored(folder, record)
+            if not record.uses and self._execution.assignment.reason:
+                return None  # This step is stale, and that record cannot show that it is not.
         if record is None or not self._has_same_inputs(record):
             return None
         # Reuse restores no files, so those that it made must still be there.
@@ -165,6 +169,12 @@ class Reuse:
     def _read(self, key: str) -> Offer | None:
         body = self._setup.journal.folder.bucket.read(key)
         return None if body is None else decode(Offer, body, key)
+
+
+def _as_last_stored(folder: Folder, record: StepRecord) -> StepRecord:
+    """A record of format 1, or the copy with its code and files that a resume has stored since."""
+    copies = map(folder.record, reversed(folder.results_of(record.step)))
+    return next((copy for copy in copies if copy and copy.token == record.token), record)
 
 
 def copy_artifacts(setup: Setup, source_run: str, refs: Iterable[str]) -> bool:
