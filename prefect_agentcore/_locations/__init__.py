@@ -8,7 +8,6 @@ from prefect_agentcore._locations._runs import (
     store_of_run as store_of_run,
     stores_to_search as stores_to_search,
 )
-from prefect_agentcore._locations._settings import hold_seconds as hold_seconds
 from prefect_agentcore._locations._stores import (
     Store as Store,
     load_block as load_block,
@@ -19,3 +18,4 @@ from prefect_agentcore._locations._stores import (
     resolve_shelf as resolve_shelf,
     slug_of as slug_of,
 )
+from prefect_agentcore._settings import hold_seconds as hold_seconds

@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from prefect_agentcore._locations._settings import api_url
+from prefect_agentcore._settings import api_url
 from prefect_agentcore.runs import Overview
 
 _TIMEOUT_SECONDS = 2

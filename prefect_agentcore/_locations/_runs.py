@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from prefect_agentcore._locations._cancellations import with_cancellations
-from prefect_agentcore._locations._settings import fallback_folders
 from prefect_agentcore._locations._stores import Store, loaded, location_of, resolve_bucket, resolve_shelf
+from prefect_agentcore._settings import fallback_folders
 from prefect_agentcore.runs import Folder, Manifest, Overview, Run, RunRecord, RunStore, find_run
 
 if TYPE_CHECKING:

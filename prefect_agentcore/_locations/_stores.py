@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from prefect_agentcore._common import InvalidInputError
-from prefect_agentcore._locations._settings import default_store
+from prefect_agentcore._settings import STORE_SLUG, default_store
 from prefect_agentcore.results import Ledger
 from prefect_agentcore.storage import Bucket, open_bucket
 
@@ -19,7 +18,6 @@ Store: TypeAlias = "ArtifactStore | str | Path | None"
 
 _UNSAVED = "unsaved-block:"
 _BEYOND_A_URL = ("endpoint_url", "kms_key_id", "requester_pays", "billing_project")
-_STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
 
 
 def loaded(store: Store) -> ArtifactStore | str | Path:
@@ -31,7 +29,7 @@ def loaded(store: Store) -> ArtifactStore | str | Path:
             f"The run used an unsaved block for {store.removeprefix(_UNSAVED)}, with settings that a URL "
             "cannot hold. Open that block yourself, and save it so that later runs can name it."
         )
-    if isinstance(store, str) and _STORE_SLUG.fullmatch(store):
+    if isinstance(store, str) and STORE_SLUG.fullmatch(store):
         block: ArtifactStore = load_block(store)
         return block
     if not isinstance(store, str | Path) and not hasattr(store, "_open_bucket"):
@@ -106,15 +104,6 @@ def slug_of(value: object) -> str | None:
 
 
 def load_block(slug: str) -> Any:
-    from httpx import HTTPError
-    from prefect.blocks.core import Block
+    from prefect_agentcore.blocks import load_saved
 
-    import prefect_agentcore.blocks  # noqa: F401  (so that Prefect knows our block types)
-
-    try:
-        return Block.load(slug, _sync=True)  # type: ignore[call-arg]
-    except (ValueError, HTTPError) as error:
-        problem = (
-            "the Prefect server did not answer" if isinstance(error, HTTPError) else "there is no such block"
-        )
-        raise InvalidInputError(f"Cannot load {slug!r}: {problem}. `prefect block ls` lists them.") from error
+    return load_saved(slug)

@@ -9,9 +9,10 @@ from prefect.client.orchestration import PrefectClient
 from pydantic import ConfigDict, Field, field_validator
 
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank
+from prefect_agentcore.blocks._ledger_entries import read_entries
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._stores import ArtifactStore, GCSArtifactStore, S3ArtifactStore
-from prefect_agentcore.results import MIN_ENTRY_CHARS, Settings
+from prefect_agentcore.results import MIN_ENTRY_CHARS, Entry, Settings
 
 _ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
 _ONLY_GCS = GCSArtifactStore.model_fields.keys() - S3ArtifactStore.model_fields.keys()
@@ -68,6 +69,18 @@ class ResultsLedger(DefaultsWhenCleared, Block):
         if isinstance(store, dict) and "bucket" in store and "block_type_slug" not in store:
             return _remote_store_type(store).model_validate(store)
         return None if is_blank(store) else store
+
+    def entries(self, run_id: str | UUID) -> tuple[Entry, ...]:
+        """A run's entries as they stand now, oldest first. There are none for a run that it does not hold.
+
+        Args:
+            run_id: The id of a pipeline's run or, for plain tasks, of their outermost flow run.
+
+        Raises:
+            InvalidInputError: `run_id` is not a whole id.
+            RecordError: An entry is corrupt, or in a newer format.
+        """
+        return read_entries(self.store, self.ledger_name, run_id)
 
     def save(
         self,

@@ -1,8 +1,6 @@
 """The fact that a file exists."""
 
-from pathlib import Path
-
-from prefect_agentcore.extractors._per_file import FileType
+from prefect_agentcore.extractors._per_file import FileType, Reading
 from prefect_agentcore.results import Extractor, Fact
 
 
@@ -15,5 +13,5 @@ def files(*globs: str) -> Extractor:
     return FileType("files", "**", ("",), _read).extractor_for(globs)
 
 
-def _read(workdir: Path, path: str) -> list[Fact]:
+def _read(reading: Reading, path: str) -> list[Fact]:
     return [Fact(kind="file", name=path, path=path)]

@@ -20,7 +20,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 def load_document(text: str, path: str) -> Any:
     """The file's value. In YAML, numbers and booleans stay strings, and the first document is taken."""
     try:
-        if path.endswith(".json"):
+        if path.lower().endswith(".json"):
             return json.loads(text)
         _check_size(text, path)
         return next(yaml.load_all(text, _Loader), None)

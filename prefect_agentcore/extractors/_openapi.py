@@ -1,30 +1,24 @@
 """The operations of OpenAPI 3 and Swagger 2 documents."""
 
-import json
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
 
-from prefect_agentcore._common import decode_text
-from prefect_agentcore.extractors._json_or_yaml import load_document
-from prefect_agentcore.extractors._per_file import FileType, read_source, short_line
+from prefect_agentcore.extractors._openapi_references import Documents, Part, References
+from prefect_agentcore.extractors._openapi_schemas import UNKNOWN, Schemas
+from prefect_agentcore.extractors._per_file import FileType, NoFactsError, Reading, first_few, short_line
 from prefect_agentcore.results import Extractor, Fact
 
 _DEFAULT_GLOB = "**/{,*.}{openapi,swagger}*.{json,yaml,yml}"
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
-_MAX_REFERENCE_HOPS = 20
-_MAX_SCHEMA_DEPTH = 3
-_MAX_SCHEMA_CHARS = 300
-_MAX_SCHEMA_PARTS = 30
-
-_Object = dict[str, Any]
+_MENTION = re.compile("openapi|swagger", re.IGNORECASE)
 
 
 def openapi_endpoints(*globs: str) -> Extractor:
     """Extract one `endpoint` fact, named like "GET /orders/{id}", for each operation of OpenAPI files.
 
-    Reads OpenAPI 3 and Swagger 2, as JSON or YAML. Other JSON and YAML files give no facts.
+    Reads OpenAPI 3 and Swagger 2, as JSON or YAML. Other JSON and YAML files give no facts. A `$ref`
+    is followed to any file inside the work folder, and never to a URL.
 
     Args:
         *globs: The files to read, relative to the work folder. By default, those named like
@@ -34,125 +28,108 @@ def openapi_endpoints(*globs: str) -> Extractor:
     return documents.extractor_for(globs)
 
 
-def _read(workdir: Path, path: str) -> Iterator[Fact]:
-    text = decode_text(read_source(workdir, path), path)
+def _read(reading: Reading, path: str) -> Iterator[Fact]:
+    documents = reading.shared(Documents)
+    named_like_one = _MENTION.search(PurePosixPath(path).name) is not None
     # Steps record all kinds of JSON and YAML, and faults in those are no concern of ours.
-    if "openapi" not in text and "swagger" not in text:
+    if not named_like_one and not re.search("openapi|swagger", documents.text(path)):
         return
-    document = _object(load_document(text, path))
-    if "openapi" not in document and "swagger" not in document:
+    root = Part(documents.value(path), path)
+    if "openapi" not in root and "swagger" not in root:
+        if named_like_one and root["paths"].value:
+            raise NoFactsError("a document needs an `openapi` or `swagger` version beside its `paths`.")
         return
-    for route, item in _object(document.get("paths")).items():
-        item = _resolve(document, item) if str(route).startswith("/") else {}
-        for method in filter(item.__contains__, _METHODS):
-            operation = _object(item[method])
-            attrs = {
-                "summary": short_line(str(operation.get("summary") or "")),
-                "deprecated": "true" if _is_true(operation.get("deprecated")) else "",
-            }
-            yield Fact(
-                kind="endpoint",
-                name=f"{method.upper()} {route}",
-                path=path,
-                signature=f"({_inputs(document, item, operation)}){_outputs(document, operation)}",
-                ref=str(operation.get("operationId") or "") or None,
-                attrs={key: value for key, value in attrs.items() if value},
-            )
+
+    references = References(root, documents, reading.depends_on)
+    facts = list(_Endpoints(references).of(root))
+    yield from facts
+    if problems := list(dict.fromkeys(references.problems)):
+        reading.warn(f"{path}: left out what cannot be followed: {first_few(problems)}.")
+    elif not facts and root["webhooks"].value and not root["paths"].value:
+        raise NoFactsError("webhooks are not read.")
+    elif not facts and root["paths"].value:
+        raise NoFactsError("an endpoint is a lower-case method, under a key of `paths` that starts with /.")
 
 
-def _inputs(document: _Object, item: _Object, operation: _Object) -> str:
-    inputs = {}
-    for parameter in [*_list(item.get("parameters")), *_list(operation.get("parameters"))]:
-        parameter = _resolve(document, parameter)
-        name, place = str(parameter.get("name") or _referred_name(parameter)), str(parameter.get("in"))
-        label = {"body": "body", "header": f"header {name}", "cookie": f"cookie {name}"}.get(place, name)
-        inputs[name, place] = _field(label, parameter)
-    if body := _resolve(document, operation.get("requestBody")):
-        inputs["body", "body"] = _field("body", body)
-    return ", ".join(inputs.values())
+class _Endpoints:
+    """Describes the operations of one document."""
 
+    def __init__(self, references: References) -> None:
+        self._references = references
+        self._schemas = Schemas(references)
 
-def _field(label: str, parameter: _Object) -> str:
-    # Swagger 2 gives a parameter's type in the parameter itself.
-    optional = "" if _is_true(parameter.get("required")) or "$ref" in parameter else "?"
-    return f"{label}{optional}: {_describe(_schema_of(parameter) or parameter)}"
+    def of(self, root: Part) -> Iterator[Fact]:
+        for route, item in self._references.fields(root["paths"]).items():
+            if route.startswith("/"):
+                fields = self._references.fields(item)
+                for method in filter(fields.__contains__, _METHODS):
+                    yield self._fact(f"{method.upper()} {route}", root.path, fields, fields[method])
 
+    def _fact(self, name: str, path: str, item: dict[str, Part], declared: Part) -> Fact:
+        incomplete = {"incomplete": "a $ref could not be followed"}
+        problems_before = len(self._references.problems)
+        operation = self._references.follow(declared)
+        if operation is None:
+            return Fact(kind="endpoint", name=name, path=path, attrs=incomplete)
+        signature = f"({self._inputs(item, operation)}){self._outputs(operation)}"
+        attrs = {}
+        if summary := short_line(operation["summary"].text):
+            attrs["summary"] = summary
+        if operation["deprecated"].is_true:
+            attrs["deprecated"] = "true"
+        if len(self._references.problems) > problems_before:
+            attrs |= incomplete
+        ref = operation["operationId"].text or None
+        return Fact(kind="endpoint", name=name, path=path, signature=signature, ref=ref, attrs=attrs)
 
-def _outputs(document: _Object, operation: _Object) -> str:
-    outputs = []
-    for status, response in _object(operation.get("responses")).items():
-        if not str(status).startswith("x-"):
-            schema = _schema_of(_resolve(document, response))
-            outputs.append(f"{status}: {_describe(schema)}" if schema else str(status))
-    return f" -> {', '.join(outputs)}" if outputs else ""
+    def _inputs(self, item: dict[str, Part], operation: Part) -> str:
+        inputs: dict[tuple[str, str] | None, str] = {}
+        for parameter in [
+            *self._parameters(item.get("parameters")),
+            *self._parameters(operation["parameters"]),
+        ]:
+            if parameter is None or not parameter["name"].text:
+                inputs[None] = UNKNOWN
+                continue
+            name, place = parameter["name"].text, parameter["in"].text
+            label = {"body": "body", "header": f"header {name}", "cookie": f"cookie {name}"}.get(place, name)
+            inputs[name, place] = self._field(label, parameter)
+        body = self._references.follow(operation["requestBody"])
+        if body is None:
+            inputs[None] = UNKNOWN
+        elif body.fields():
+            inputs["body", "body"] = self._field("body", body)
+        return ", ".join(inputs.values())
 
+    def _parameters(self, declared: Part | None) -> list[Part | None]:
+        """None stands for what could not be followed."""
+        if declared is None:
+            return []
+        listed = self._references.follow(declared)
+        if listed is None:
+            return [None]
+        return [self._references.follow(parameter) for parameter in listed.elements()]
 
-def _schema_of(holder: _Object) -> _Object:
-    content = _object(holder.get("content"))
-    media = content.get("application/json") or next(iter(content.values()), holder)
-    return _object(_object(media).get("schema"))
+    def _field(self, label: str, parameter: Part) -> str:
+        optional = "" if parameter["required"].is_true else "?"
+        # Swagger 2 gives a parameter's type in the parameter itself.
+        return f"{label}{optional}: {self._type_in(parameter) or self._schemas.describe(parameter)}"
 
+    def _outputs(self, operation: Part) -> str:
+        outputs = []
+        for status, declared in self._references.fields(operation["responses"]).items():
+            if not status.startswith("x-"):
+                response = self._references.follow(declared)
+                described = UNKNOWN if response is None else self._type_in(response)
+                outputs.append(f"{status}: {described}" if described else status)
+        return f" -> {', '.join(outputs)}" if outputs else ""
 
-def _describe(schema: Any, depth: int = 0) -> str:
-    """A schema, written as a TypeScript type. A named schema is given by its name."""
-    schema = _object(schema)
-    if "$ref" in schema:
-        return _referred_name(schema)
-    text = _describe_parts(schema, depth + 1) if depth < _MAX_SCHEMA_DEPTH else ""
-    types = schema.get("type") or "any"
-    return short_line(text or " | ".join(map(str, _list(types) or [types])), _MAX_SCHEMA_CHARS)
-
-
-def _describe_parts(schema: _Object, depth: int) -> str:
-    for keyword, separator in (("oneOf", " | "), ("anyOf", " | "), ("allOf", " & ")):
-        if parts := _list(schema.get(keyword)):
-            return separator.join(_first_few(parts, lambda part: _describe(part, depth)))
-    if values := _list(schema.get("enum")):
-        return " | ".join(_first_few(values, _literal))
-    if "items" in schema:
-        item = _describe(schema["items"], depth)
-        return f"({item})[]" if " | " in item or " & " in item else f"{item}[]"
-    if properties := _object(schema.get("properties")):
-        required = _list(schema.get("required"))
-
-        def field(name: str) -> str:
-            return f"{name}{'' if name in required else '?'}: {_describe(properties[name], depth)}"
-
-        return f"{{{', '.join(_first_few([*properties], field))}}}"
-    return ""
-
-
-def _first_few(parts: list[Any], describe: Callable[[Any], str]) -> list[str]:
-    return [*map(describe, parts[:_MAX_SCHEMA_PARTS]), *(["…"] if len(parts) > _MAX_SCHEMA_PARTS else [])]
-
-
-def _literal(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
-def _resolve(document: _Object, value: Any) -> _Object:
-    """Follow references within the document. One to another file or an address is never fetched."""
-    for _ in range(_MAX_REFERENCE_HOPS):
-        reference = str(_object(value).get("$ref"))
-        if not reference.startswith("#/"):
-            break
-        value = document
-        for key in unquote(reference).split("/")[1:]:
-            value = _object(value).get(key.replace("~1", "/").replace("~0", "~"))
-    return _object(value)
-
-
-def _referred_name(value: _Object) -> str:
-    return str(value.get("$ref", "")).rpartition("/")[2]
-
-
-def _is_true(value: Any) -> bool:
-    return str(value).lower() == "true"
-
-
-def _object(value: Any) -> _Object:
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+    def _type_in(self, holder: Part) -> str:
+        """The type of a parameter, a body or a response. It is empty if there is no schema."""
+        content = self._references.fields(holder["content"])
+        media = self._references.follow(
+            content.get("application/json") or next(iter(content.values()), holder)
+        )
+        if media is None or (holder["content"].reference is not None and not content):
+            return UNKNOWN
+        return self._schemas.describe(media["schema"]) if media["schema"].fields() else ""

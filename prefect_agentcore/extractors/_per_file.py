@@ -1,15 +1,52 @@
 """What the built-in extractors share: which files they read, and what a bad file costs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar, cast
 
 from prefect_agentcore._common import InvalidInputError, one_line, read_bytes, shorten
-from prefect_agentcore.results import ExtractInput, Extractor, Fact, check_globs, is_file, matches
+from prefect_agentcore.results import (
+    ExtractInput,
+    Extractor,
+    Fact,
+    check_globs,
+    is_file,
+    matches,
+    with_any_case,
+)
 
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_VALUE_CHARS = 80
+_MAX_LISTED = 5
 _SECRET_WORDS = ("secret", "password", "passwd", "token", "apikey", "accesskey", "privatekey", "credential")
+
+_Shared = TypeVar("_Shared")
+
+
+class NoFactsError(Exception):
+    """A file plainly defines things, and none is a fact. The text says why, and fits any number of files."""
+
+
+class Reading:
+    """One call of an extractor: what it was given, and what its files have in common."""
+
+    def __init__(self, extractor: str, input: ExtractInput) -> None:
+        self.workdir = input.workdir
+        self.depends_on = input.depends_on
+        self._extractor = extractor
+        self._warn = input.warn
+        self._shared: dict[object, Any] = {}
+
+    def warn(self, problem: str) -> None:
+        self._warn(one_line(f"{self._extractor}: {problem}"))
+
+    def shared(self, make: Callable[["Reading"], _Shared]) -> _Shared:
+        """What `make` gives for this reading. It is called once for all the files."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return cast(_Shared, self._shared[make])
 
 
 @dataclass(frozen=True)
@@ -20,9 +57,9 @@ class FileType:
     """The name of the public function, for messages."""
     default_glob: str
     suffixes: tuple[str, ...]
-    """How its names end. An empty suffix stands for any file."""
-    read: Callable[[Path, str], Iterable[Fact]]
-    """Takes the work folder and a relative path. Facts yielded before an `InvalidInputError` are kept."""
+    """How its names end, in lower case. An empty suffix stands for any file."""
+    read: Callable[[Reading, str], Iterable[Fact]]
+    """Takes a relative path. Facts yielded before an `InvalidInputError` are kept."""
 
     def extractor_for(self, globs: Sequence[str]) -> Extractor:
         if not all(isinstance(glob, str) for glob in globs):
@@ -45,26 +82,43 @@ class _ReadEach:
         return f"{self.type.extractor}({', '.join(map(repr, self.globs))})"
 
     def __call__(self, input: ExtractInput) -> list[Fact]:
+        reading = Reading(self.type.extractor, input)
         facts: list[Fact] = []
+        without_facts: defaultdict[str, list[str]] = defaultdict(list)
         changed = set(input.changed)
         for path in input.files:
             if not (self._wants(path, changed=path in changed) and is_file(input.workdir, path)):
                 continue
             try:
-                for fact in self.type.read(input.workdir, path):
+                for fact in self.type.read(reading, path):
                     facts.append(fact)
+            except NoFactsError as reason:
+                without_facts[str(reason)].append(path)
             except InvalidInputError as error:
-                input.warn(one_line(f"{self.type.extractor}: {error}"))
+                reading.warn(str(error))
             except RecursionError:
-                input.warn(one_line(f"{self.type.extractor}: {path} is nested too deeply to read."))
+                reading.warn(f"{path} is nested too deeply to read.")
+        for why, paths in without_facts.items():
+            reading.warn(f"no facts from {first_few(paths)}: {why}")
         return facts
 
     def _wants(self, path: str, *, changed: bool) -> bool:
-        if not path.endswith(self.type.suffixes):
+        globs = self.globs
+        if not path.lower().endswith(self.type.suffixes):
             # "src/**" means the files of this type in src; "*.txt" and "bin/serve" mean what they say.
-            ending = PurePosixPath(path).suffix or PurePosixPath(path).name
-            return matches(path, [glob for glob in self.globs if glob.endswith(ending) or glob[0] == "!"])
-        return matches(path, ("**", *self.globs) if changed else self.globs)
+            ending = (PurePosixPath(path).suffix or PurePosixPath(path).name).lower()
+            globs = tuple(glob for glob in globs if glob.lower().endswith(ending) or glob[0] == "!")
+        elif changed:
+            globs = ("**", *globs)
+        return matches(path, with_any_case(globs))
+
+
+def first_few(texts: Sequence[str]) -> str:
+    """A list for a warning, which stays one short line."""
+    listed = ", ".join(texts[:_MAX_LISTED])
+    if len(texts) > _MAX_LISTED:
+        return f"{listed} and {len(texts) - _MAX_LISTED:,} more"
+    return listed
 
 
 def read_source(workdir: Path, path: str) -> bytes:

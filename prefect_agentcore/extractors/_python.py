@@ -1,13 +1,21 @@
 """The public names of Python modules, read from their syntax trees."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-from prefect_agentcore.extractors._per_file import FileType, is_camel_case, short_line, shown_value
-from prefect_agentcore.extractors._python_module import import_path, parse_module
+from prefect_agentcore.extractors._per_file import (
+    FileType,
+    NoFactsError,
+    Reading,
+    is_camel_case,
+    short_line,
+    shown_value,
+)
+from prefect_agentcore.extractors._python_imports import ImportPaths
+from prefect_agentcore.extractors._python_module import parse_module
 from prefect_agentcore.results import Extractor, Fact
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -30,9 +38,9 @@ def python_symbols(*globs: str) -> Extractor:
     return FileType("python_symbols", "**/*.py", (".py", ".pyi"), _read).extractor_for(globs)
 
 
-def _read(workdir: Path, path: str) -> list[Fact]:
-    body = parse_module(workdir, path).body
-    specifier = import_path(workdir, path)
+def _read(reading: Reading, path: str) -> list[Fact]:
+    body = parse_module(reading.workdir, path).body
+    specifier = reading.shared(ImportPaths).of(path)
     is_package = Path(path).stem == "__init__"
     package = (specifier or "") if is_package else (specifier or "").rpartition(".")[0]
 
@@ -45,8 +53,20 @@ def _read(workdir: Path, path: str) -> list[Fact]:
             for name, nodes in definitions.items()
             if not name.startswith("_") and _is_offered(name, nodes[0], package if is_package else None)
         ]
+    if not names and not complete and set(_public_definitions(body)) - definitions.keys():
+        raise NoFactsError("classes and functions count only where importing the module surely defines them.")
     facts = [_fact(name, definitions.get(name, []), package) for name in dict.fromkeys(names)]
     return [replace(fact, path=path, specifier=specifier) for fact in facts]
+
+
+def _public_definitions(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The classes and functions with no leading underscore that stand anywhere at the module's level."""
+    for node in nodes:
+        if isinstance(node, _Function | ast.ClassDef):
+            if not node.name.startswith("_"):
+                yield node.name
+        elif not isinstance(node, ast.expr):
+            yield from _public_definitions(ast.iter_child_nodes(node))
 
 
 def _statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
@@ -56,7 +76,7 @@ def _statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield from _statements(node.orelse)
             if _last_name(node.test) not in _NEVER_TRUE_ON_IMPORT:
                 yield from _statements(node.body)
-        elif isinstance(node, ast.Try):
+        elif isinstance(node, ast.Try | ast.TryStar):
             fallbacks = [statement for handler in node.handlers for statement in handler.body]
             yield from _statements([*fallbacks, *node.body, *node.orelse, *node.finalbody])
         elif isinstance(node, ast.With):

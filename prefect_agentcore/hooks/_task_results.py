@@ -23,9 +23,11 @@ from prefect_agentcore.results import (
     Recorded,
     Recorder,
     ResultsView,
+    RunInfo,
     Summarizer,
     cut,
     key_of,
+    own_files,
 )
 from prefect_agentcore.ui import publish_ledger, publish_step, warn
 
@@ -72,6 +74,7 @@ class TaskResults:
             flow_run=run,
             attempt=attempt,
         )
+        info = RunInfo(run_id=str(self._root.flow_run_id), pipeline=flow.flow.name)
         self._extraction = Extraction(
             workdir=Path(from_setting(declared.workdir, flow.parameters or {}) or ".")
             .expanduser()
@@ -82,6 +85,7 @@ class TaskResults:
             recipes=recipes,
             summarize=declared.summarize,
             secrets=secrets,
+            run_info=lambda recipe: info,
         )
         names = {self._producer.step, self._producer.label}
         self._cut = cut(position.history, position.reach, names, self._ledger.settings.max_chars)
@@ -116,7 +120,7 @@ class TaskResults:
         reported = (
             [fact for fact in earlier.facts if key_of(fact) in set(earlier.reported)] if earlier else []
         )
-        recorded = Recorded(earlier.files if earlier else (), tuple(reported))
+        recorded = Recorded(own_files(earlier) if earlier else (), tuple(reported))
         rebuilt = self._extraction.contribute(
             self._producer, self._position.history, recorded, source="rebuilt"
         )

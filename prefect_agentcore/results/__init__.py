@@ -1,7 +1,8 @@
 """Cumulative results: what each step produced, and what later steps are told of it."""
 
 from prefect_agentcore.results._budget import Cut as Cut, cut as cut
-from prefect_agentcore.results._entries import Contribution as Contribution, Entry
+from prefect_agentcore.results._entries import Contribution as Contribution, Entry, own_files as own_files
+from prefect_agentcore.results._extensions import with_any_case as with_any_case
 from prefect_agentcore.results._extraction import Extraction as Extraction, Producer as Producer
 from prefect_agentcore.results._facts import (
     ExtractInput,
@@ -30,6 +31,8 @@ from prefect_agentcore.results._options import (
     step_names as step_names,
 )
 from prefect_agentcore.results._render import render_fact as render_fact
+from prefect_agentcore.results._run_info import LazyDeps as LazyDeps, RunInfo as RunInfo
+from prefect_agentcore.results._stored_entries import stored_entries as stored_entries
 from prefect_agentcore.results._summaries import Summarizer as Summarizer, SummaryRequest
 from prefect_agentcore.results._task_ledger import TaskLedger as TaskLedger
 from prefect_agentcore.results._view import Recorded as Recorded, Recorder as Recorder, ResultsView

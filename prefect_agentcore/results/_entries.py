@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -44,10 +45,16 @@ class Entry:
     display: Display = field(repr=False)
     recipe: str = field(default="", repr=False)
     """Names the extractors that made it, which a refresh must run again."""
+    pipeline: str = field(default="", repr=False)
+    """The name that those extractors were given, which may not be that of the flow that refreshes it."""
     inputs: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     """The state values that those extractors read."""
     file_digests: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     """The path and digest of each file, sorted by path."""
+    dependencies: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False, hash=False)
+    """For a file, the others that its facts also come from. They are all in `file_digests`."""
+    referred_only: tuple[str, ...] = field(default=(), repr=False)
+    """The files that it has only as dependencies. No extractor is asked for their own facts."""
     reported: tuple[FactKey, ...] = field(default=(), repr=False)
     """The facts that the step recorded and no extractor found."""
     observed_ns: int = field(default=0, repr=False, compare=False)
@@ -90,13 +97,23 @@ class Entry:
         return notes
 
 
+def own_files(entry: Entry) -> tuple[str, ...]:
+    """The files whose facts an entry holds, without those that they only refer to."""
+    referred_only = set(entry.referred_only)
+    return tuple(path for path in entry.files if path not in referred_only)
+
+
 def position(entry: Entry) -> tuple[tuple[int, ...], str, str]:
     """Sorts entries oldest first, whatever order their steps finished in."""
     return entry.order, entry.label, entry.tiebreak
 
 
 def saw_same_file(one: Entry, other: Entry, path: str | None) -> bool:
-    return path is None or _digest_seen(one, path) == _digest_seen(other, path)
+    """Whether both read `path`, and the files that it depends on for both, with the same content."""
+    if path is None:
+        return True
+    shared = set(one.dependencies.get(path, ())).intersection(other.dependencies.get(path, ()))
+    return all(_digest_seen(one, each) == _digest_seen(other, each) for each in (path, *shared))
 
 
 def _digest_seen(entry: Entry, path: str) -> str | None:

@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from prefect_agentcore._common import Secrets, digest, settled
-from prefect_agentcore.results._entries import Contribution, Entry, Source
+from prefect_agentcore.results._dependencies import Dependencies, touched_files
+from prefect_agentcore.results._entries import Contribution, Entry, Source, own_files
+from prefect_agentcore.results._extensions import with_any_case
 from prefect_agentcore.results._facts import ExtractInput, Extractor, Fact, distinct, key_of, normal_path
 from prefect_agentcore.results._file_digests import MISSING, file_digest
 from prefect_agentcore.results._globs import find_files
 from prefect_agentcore.results._history import History
 from prefect_agentcore.results._options import Display, EntryOptions, Settings, summary_options
+from prefect_agentcore.results._run_info import RunInfo, arguments_of
 from prefect_agentcore.results._state_reads import NotedState
 from prefect_agentcore.results._summaries import DEFAULT_SCHEMA, Summarizer, SummaryRequest, summary_text
 from prefect_agentcore.results._view import Recorded
@@ -47,6 +50,8 @@ class Extraction:
     """The extractors of earlier entries, as far as this process knows them."""
     summarize: Summarizer | None = None
     secrets: Secrets = field(default_factory=Secrets)
+    run_info: Callable[[str], RunInfo] = lambda recipe: RunInfo()
+    """The run and the pipeline of a recipe's step. An earlier entry's may be another than this step's."""
 
     def contribute(
         self,
@@ -91,13 +96,14 @@ class Extraction:
         observed_ns = time.time_ns()
         changed = self._relative(recorded.files)
         state = NotedState(self.state)
-        request = self._input(producer.label, state)
+        request = self._input(producer.label, state, self.run_info(producer.recipe))
         # Digests come before facts, so that an edit in between shows as a change later.
         digests = self._digests([*self._scope(producer.extractors, request), *changed], {})
-        found = self._extract(producer.extractors, request, sorted(digests), changed)
+        dependencies = Dependencies(self.workdir)
+        found = self._extract(producer.extractors, request, sorted(digests), changed, dependencies)
         own = [self._cleaned(fact) for fact in recorded.facts]
         facts = distinct(own, found)
-        file_digests = self._with_paths_of(facts, digests)
+        file_digests, referred_only = self._files_of(facts, digests, dependencies)
         return Entry(
             id=producer.id,
             step=producer.step,
@@ -106,11 +112,14 @@ class Extraction:
             tiebreak=digest([key_of(fact) for fact in facts], [path for path, _ in file_digests])[:8],
             display=Display.of(producer.options, self.settings),
             recipe=producer.recipe if producer.extractors else "",
+            pipeline=request.pipeline if producer.extractors else "",
             inputs=state.kept(self.secrets),
             source=source,
             partial=partial,
             facts=facts,
             file_digests=file_digests,
+            dependencies=dependencies.by_path(),
+            referred_only=referred_only,
             reported=tuple(sorted({*map(key_of, own)} - {*map(key_of, found)})),
             observed_ns=observed_ns,
         )
@@ -121,27 +130,36 @@ class Extraction:
         if extractors is None:
             self.warn(f"The files of {entry.label!r} changed, and its extractors are not in this process.")
             extractors = ()
-        request = self._input(entry.label, {**self.state, **entry.inputs})
-        digests = {path: now[path] for path in entry.files}
+        info = self.run_info(entry.recipe)
+        if entry.pipeline:
+            info = RunInfo(**{**arguments_of(info), "pipeline": entry.pipeline})
+        request = self._input(entry.label, {**self.state, **entry.inputs}, info)
+        digests = {path: now[path] for path in own_files(entry)}
         if any(now[path] == MISSING for path in changed):  # It may have been moved within the scope.
             digests = self._digests(self._scope(extractors, request), digests)
-        found = self._extract(extractors, request, sorted(digests), changed)
-        reported, touched = set(entry.reported), set(changed)
+        touched = touched_files(entry, changed)
+        dependencies = Dependencies(self.workdir)
+        dependencies.carry_over(entry, touched, now)
+        found = self._extract(extractors, request, sorted(digests), sorted(touched), dependencies)
+        reported = set(entry.reported)
         untouched = [fact for fact in entry.facts if fact.path and fact.path not in touched]
         # No extractor can find a reported fact again, so it stands until its file is deleted.
         claims = [
             fact
             for fact in entry.facts
-            if key_of(fact) in reported and (fact.path not in touched or now[fact.path] != MISSING)
+            if key_of(fact) in reported and (fact.path not in touched or now.get(fact.path) != MISSING)
         ]
-        facts = distinct(untouched, found, claims)
+        facts = distinct(_still_there(untouched, found), found, claims)
+        file_digests, referred_only = self._files_of(facts, digests, dependencies)
         return replace(
             entry,
             revision=entry.revision + (facts != entry.facts or entry.summary is not None),
             source="extracted" if entry.source == "summarized" else entry.source,
             facts=facts,
             summary=None,
-            file_digests=self._with_paths_of(facts, digests),
+            file_digests=file_digests,
+            dependencies=dependencies.by_path(),
+            referred_only=referred_only,
             reported=tuple(sorted({*map(key_of, claims)} - {*map(key_of, found)})),
             observed_ns=observed_ns,
         )
@@ -153,7 +171,7 @@ class Extraction:
                 if callable(extractor.scope):
                     files += self._relative(settled(extractor.scope(request)))
                 elif extractor.scope:
-                    files += find_files(self.workdir, extractor.scope)
+                    files += find_files(self.workdir, with_any_case(extractor.scope))
         return files
 
     def _extract(
@@ -162,8 +180,18 @@ class Extraction:
         request: ExtractInput,
         files: Sequence[str],
         changed: Sequence[str],
+        dependencies: Dependencies,
     ) -> tuple[Fact, ...]:
-        request = replace(request, files=tuple(files), changed=tuple(changed))
+        def depends_on(path: str, other: str) -> None:
+            dependencies.add(*self._relative([path]), *self._relative([other]))
+
+        request = replace(
+            request,
+            files=tuple(files),
+            changed=tuple(changed),
+            depends_on=depends_on,
+            **arguments_of(request),
+        )
         groups = []
         for extractor in extractors:
             with self._warning(f"Extractor {extractor.name!r} failed for {request.step!r}"):
@@ -185,6 +213,7 @@ class Extraction:
             state=self.state,
             max_chars=options.max_chars,
             schema=options.schema or DEFAULT_SCHEMA,
+            **arguments_of(self.run_info(producer.recipe)),
         )
         with self._warning(f"The summary of {entry.label!r} failed"):
             if text := summary_text(settled(self.summarize(request)), options.max_chars):
@@ -195,9 +224,11 @@ class Extraction:
                 )
         return entry
 
-    def _input(self, label: str, state: Mapping[str, Any]) -> ExtractInput:
+    def _input(self, label: str, state: Mapping[str, Any], info: RunInfo) -> ExtractInput:
         """What a scope function is given. It lists no files yet."""
-        return ExtractInput(workdir=self.workdir, state=state, step=label, warn=self.warn)
+        return ExtractInput(
+            workdir=self.workdir, state=state, step=label, warn=self.warn, **arguments_of(info)
+        )
 
     def _relative(self, paths: Iterable[str | Path]) -> list[str]:
         relative = set()
@@ -211,8 +242,13 @@ class Extraction:
         folder = os.path.join(self.workdir, "")
         return {**{path: file_digest(folder + path) for path in {*paths} - known.keys()}, **known}
 
-    def _with_paths_of(self, facts: Sequence[Fact], known: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-        return tuple(sorted(self._digests((fact.path for fact in facts if fact.path), known).items()))
+    def _files_of(
+        self, facts: Sequence[Fact], known: Mapping[str, str], dependencies: Dependencies
+    ) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
+        """An entry's `file_digests` and `referred_only`."""
+        own = self._digests((fact.path for fact in facts if fact.path), known)
+        referred_only = dependencies.digests.keys() - own.keys()
+        return tuple(sorted({**dependencies.digests, **own}.items())), tuple(sorted(referred_only))
 
     def _cleaned(self, fact: Fact) -> Fact:
         """With its path relative to the work folder, and no secret."""
@@ -230,3 +266,14 @@ class Extraction:
             yield
         except Exception as error:
             self.warn(self.secrets.mask(f"{what}: {type(error).__name__}: {error}"))
+
+
+def _still_there(facts: Sequence[Fact], found: Sequence[Fact]) -> list[Fact]:
+    """Without those that are now imported from elsewhere, as when a folder has become a package."""
+    found_keys = {key_of(fact) for fact in found}
+    found_in_file = {(fact.kind, fact.name, fact.path) for fact in found}
+    return [
+        fact
+        for fact in facts
+        if key_of(fact) in found_keys or (fact.kind, fact.name, fact.path) not in found_in_file
+    ]

@@ -11,6 +11,7 @@ from typing import Any
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.results._globs import check_globs
+from prefect_agentcore.results._run_info import RunInfo
 
 FactKey = tuple[str, str, str]
 
@@ -106,8 +107,12 @@ def normal_path(path: str) -> str:
     return re.sub(r"^(\./)+", "", re.sub("/{2,}", "/", path.strip().replace("\\", "/")))
 
 
+def _ignore_dependency(path: str, other: str) -> None:
+    """Outside a run, there is no entry to refresh."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class ExtractInput:
+class ExtractInput(RunInfo):
     """What an extractor reads facts from.
 
     Attributes:
@@ -117,6 +122,11 @@ class ExtractInput:
         state: The pipeline's state, or a plain task's parameters.
         step: The step's label.
         warn: Reports a problem, such as one unreadable file, without losing the other facts.
+        depends_on: `depends_on(path, other)` says that the facts of `path` also come from the file `other`,
+            so they are read again when that changes or appears. Call it before reading `other`.
+        run_id: The id of the pipeline's run or, for a plain task, of the outermost flow run.
+        pipeline: The name of the step's pipeline, or of a plain task's flow.
+        deps: What the pipeline's `deps` factory makes, as in `ctx.deps`. None for a plain task.
     """
 
     workdir: Path
@@ -125,6 +135,7 @@ class ExtractInput:
     state: Mapping[str, Any] = field(default_factory=dict)
     step: str = ""
     warn: Callable[[str], None] = logging.getLogger("prefect_agentcore").warning
+    depends_on: Callable[[str, str], None] = field(default=_ignore_dependency, repr=False, compare=False)
 
 
 ExtractFunction = Callable[[ExtractInput], Iterable[Fact] | Awaitable[Iterable[Fact]]]

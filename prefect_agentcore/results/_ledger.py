@@ -13,7 +13,7 @@ from prefect_agentcore.results._options import Settings
 from prefect_agentcore.storage import Bucket, map_requests
 
 LEDGERS = f"{ROOT}ledgers/"
-_PARALLEL_READS = 32
+PARALLEL_READS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ class Ledger:
     def postings(self, warn: Callable[[str], None]) -> dict[str, Posting]:
         """All that can be read, by key."""
         keys = sorted(self.keys(warn))
-        postings = map_requests(self.bucket, lambda key: self.read(key, warn), keys, width=_PARALLEL_READS)
+        postings = map_requests(self.bucket, lambda key: self.read(key, warn), keys, width=PARALLEL_READS)
         return {key: posting for key, posting in zip(keys, postings, strict=True) if posting}
 
     def delete(self, key: str, warn: Callable[[str], None]) -> None:

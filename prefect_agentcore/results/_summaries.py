@@ -10,6 +10,7 @@ from typing import Any
 from prefect_agentcore._common import one_line
 from prefect_agentcore.results._facts import Fact
 from prefect_agentcore.results._render import render_fact, shorten_at_break
+from prefect_agentcore.results._run_info import RunInfo
 
 DEFAULT_SCHEMA: Mapping[str, Any] = {
     "type": "object",
@@ -21,7 +22,7 @@ _MAX_LISTED = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class SummaryRequest:
+class SummaryRequest(RunInfo):
     """What a summariser is asked. It answers with text, or with an object that fits `schema`.
 
     Attributes:
@@ -32,6 +33,9 @@ class SummaryRequest:
         state: The pipeline's state, or a plain task's parameters.
         max_chars: A longer answer is cut.
         schema: The JSON Schema of the answer.
+        run_id: The id of the pipeline's run or, for a plain task, of the outermost flow run.
+        pipeline: The name of the step's pipeline, or of a plain task's flow.
+        deps: What the pipeline's `deps` factory makes, as in `ctx.deps`. None for a plain task.
     """
 
     step: str

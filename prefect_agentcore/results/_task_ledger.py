@@ -7,7 +7,7 @@ the numbers that it has not seen, so a task costs the same few requests however 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from prefect_agentcore._common import RecordError, decode, encode
@@ -27,30 +27,38 @@ class TaskAncestry:
     reach: Reach
 
 
+def attempt_and_number(ledger: Ledger, key: str) -> tuple[str, int | None]:
+    """What the key of a plain task's posting says. A pipeline's has no number."""
+    attempt, _, number = key.removeprefix(ledger.prefix).removesuffix(".json").partition(".")
+    return attempt, int(number) if number.isdigit() else None
+
+
 class TaskLedger:
     """One process's copy of the postings of one attempt of a flow run and its subflows."""
 
     _everything: History
 
-    def __init__(self, ledger: Ledger, attempt: str) -> None:
+    def __init__(self, ledger: Ledger, attempt: str, postings: Iterable[Posting] = ()) -> None:
         self.ledger = ledger
         self._attempt = attempt
         self._lock = threading.Lock()
         self._next_number = 0
         self._subflow_attempts: dict[str, str] = {}
         self._forget()
+        for posting in postings:
+            self._add(posting)
 
     def enter(self, warn: Warn) -> None:
         """Load this attempt's postings, and delete earlier attempts', whose tasks are all run again."""
         with self._lock:
             for key in sorted(self.ledger.keys(warn)):
-                attempt, _, number = key.removeprefix(self.ledger.prefix).removesuffix(".json").partition(".")
-                if not number.isdigit():
+                attempt, number = attempt_and_number(self.ledger, key)
+                if number is None:
                     continue  # A pipeline's.
                 if attempt != self._attempt:
                     self.ledger.delete(key, warn)
                 else:
-                    self._next_number = int(number) + 1
+                    self._next_number = number + 1
                     if posting := self.ledger.read(key, warn):
                         self._add(posting)
 

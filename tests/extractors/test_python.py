@@ -131,6 +131,13 @@ def test_a_package_offers_what_it_imports_from_itself(symbols):
         ("backend/shop/db/api.py", ["backend/shop/__init__.py"], "shop.db.api"),
         ("my-service/api.py", [], "api"),
         ("my-script.py", [], None),
+        ("acme/cloud/shop/api.py", ["pyproject.toml", "acme/cloud/shop/__init__.py"], "acme.cloud.shop.api"),
+        ("acme/shop/api.py", ["setup.cfg", "acme/shop/__init__.py"], "acme.shop.api"),
+        ("acme/shop/api.py", ["shop-1.dist-info/RECORD", "acme/shop/__init__.py"], "acme.shop.api"),
+        ("backend/shop/api.py", ["pyproject.toml", "backend/shop/__init__.py"], "shop.api"),
+        ("site/shop/api.py", ["pyproject.toml", "site/manage.py", "site/shop/__init__.py"], "shop.api"),
+        ("shop-stubs/api.py", ["shop-stubs/__init__.pyi"], "shop.api"),
+        ("lambda/api.py", [], "api"),
     ],
 )
 def test_the_specifier_is_the_import_path(extract, path, others, specifier):

@@ -1,6 +1,7 @@
 import sys
 
 import pytest
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from prefect_agentcore.errors import MissingExtraError
 from prefect_agentcore.extractors import typescript_symbols
@@ -109,3 +110,84 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "tree_sitter_typescript", None)
     with pytest.raises(MissingExtraError, match=r"prefect-agentcore\[typescript\]"):
         typescript_symbols()
+
+
+MEMBERS = [
+    "(): Array<S>",
+    "<U>(pick: (all: S) => U): U",
+    "<U extends { a: 1 }>(a: U): U[]",
+    "new <U>(a: U): void",
+    "[key: string]: unknown",
+    "in: 'query'",
+    "in_progress?: boolean",
+    "abstract: string",
+    "at<U>(index: U): typeof a.b",
+    "readonly pair: [symbol: string, count: 2]",
+    "load: () => import('./a').Page<S>",
+]
+
+
+@settings(suppress_health_check=list(HealthCheck), derandomize=True)
+@given(
+    st.lists(st.sampled_from(MEMBERS), min_size=1, max_size=5, unique=True), st.sampled_from(["", " // a"])
+)
+def test_members_read_the_same_without_semicolons(symbols, warned, members, comment):
+    body = "".join(f"  {member}{comment}\n" for member in members)
+    interface, alias = symbols(f"export interface A<S> {{\n{body}}}\nexport type B<S> = {{\n{body}}}\n")
+    assert interface.members == tuple(members)
+    assert alias.signature == f"<S> = {{ {'; '.join(members)} }}"
+    assert warned == []
+
+
+def test_a_repair_leaves_strings_and_expressions_alone(symbols, warned):
+    source = """
+        export interface A<in out T> {
+          (): T
+          <U>(): U
+        }
+        export const page = `a: b
+          <i>(c)`, less = a.b
+          < c
+        export function first
+          <T>(all: T[]): T {}
+        export const broken = = 1
+    """
+    signatures = [fact.signature for fact in symbols(source)]
+    assert signatures == [None, "= `a: b <i>(c)`", "= a.b < c", "<T>(all: T[]): T"]
+    assert warned == ["typescript_symbols: m.ts, line 11: this statement cannot be parsed, and was left out."]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "declare function f(): f.T\ndeclare namespace f { interface T {} }\ntype Own = 1\nexport = f",
+            ["f ./m module.exports", "T ./m"],
+        ),
+        ("declare class C {}\nexport = C\nexport as namespace G", ["C ./m module.exports"]),
+        (
+            "declare namespace n { const a: 1; const b: 2; export { a as c } }\nexport = n",
+            ["n ./m module.exports", "c ./m"],
+        ),
+        ("import x = require('x')\nexport = x.Y", ["Y ./m module.exports"]),
+        ("declare const a: 1\nexport = { a }", ["default ./m module.exports", "a ./m"]),
+        ("import 'x'\ninterface A {}\nexport const b: 1", ["A ./m", "b ./m"]),
+        ("interface A {}\nexport const b: 1\nexport {}", ["b ./m"]),
+        ("export default function (): void", ["default ./m default"]),
+        ("export type * from './a'", []),
+        ("declare function f(): void", ["f global"]),
+        ("export {}\ndeclare global { interface Window { a: 1 } }", ["Window global"]),
+        ("declare module 'x' {\n function f(): void\n global { var g: 1 }\n}", ["f x", "g global"]),
+        ("declare module 'x' { class C {}\n export = C }", ["C x module.exports"]),
+        ("import 'x'\ndeclare module 'x' { interface Request { user: 1 } }", ["Request x"]),
+    ],
+)
+def test_a_declaration_file_gives_what_it_offers(symbols, warned, source, expected):
+    parts = [[fact.name, fact.specifier, *fact.attrs.values()] for fact in symbols(source, "m.d.ts")]
+    assert [" ".join(filter(None, each)) for each in parts] == expected
+    assert warned == []
+
+
+def test_an_addition_to_a_module_does_not_pass_for_the_whole_type(symbols):
+    [fact] = symbols("import 'x'\ndeclare module 'x' { interface Request { user: User } }")
+    assert (fact.specifier, fact.attrs) == (None, {"augments": "x"})

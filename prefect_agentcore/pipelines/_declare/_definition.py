@@ -58,6 +58,14 @@ class Definition:
             if isinstance(step, NestedStep):
                 yield from definition_of(step.flow).walk(f"{path}{step.name}/")
 
+    def pipeline_names(self, own: str) -> dict[str, str]:
+        """For each pipeline of `walk`, the name of its flow."""
+        steps = ((path, step) for path, pipeline in self.walk() for step in pipeline.steps)
+        nested = {
+            f"{path}{step.name}/": step.flow.name for path, step in steps if isinstance(step, NestedStep)
+        }
+        return {"": own, **nested}
+
     def task_steps(self) -> dict[str, TaskStep]:
         """By path, those of nested pipelines too."""
         steps = ((path, step) for path, pipeline in self.walk() for step in pipeline.steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from prefect_agentcore.pipelines._step._reporter import Reporter
 from prefect_agentcore.pipelines._step._run_files import RunFiles
 from prefect_agentcore.pipelines._step._stopping import StopSignal
 from prefect_agentcore.pipelines._step._tool_codes import ToolCodes
-from prefect_agentcore.results import Extraction, Extractor, Ledger, Summarizer
+from prefect_agentcore.results import Extraction, Extractor, LazyDeps, Ledger, RunInfo, Summarizer
 from prefect_agentcore.runs import Journal, Manifest
 
 _MAX_REASON_CHARS = 2000
@@ -39,7 +40,8 @@ class Setup:
     secrets: Secrets
     deps: Mapping[str, Deps]
     summarizers: Mapping[str, Summarizer | None]
-    """Both are by pipeline: see `Slot.pipeline`."""
+    pipeline_names: Mapping[str, str]
+    """All three are by pipeline: see `Slot.pipeline`."""
     stop: StopSignal
     reporter: Reporter
     tools: ToolCodes = field(default_factory=ToolCodes)
@@ -67,7 +69,14 @@ class Setup:
             recipes=self.recipes,
             summarize=self.summarizers[slot.pipeline],
             secrets=self.secrets,
+            run_info=self._run_info,
         )
+
+    def _run_info(self, recipe: str) -> RunInfo:
+        """A recipe is named by its step's path, which starts with that of the innermost pipeline."""
+        path = max((path for path in self.deps if recipe.startswith(path)), key=len)
+        deps = LazyDeps(partial(self.deps[path].get, self.files.project))
+        return RunInfo(run_id=self.manifest.id, pipeline=self.pipeline_names[path], deps=deps)
 
     def outside_cause(self, error: BaseException) -> BaseException | None:
         """What led to `error`, if that is no fault of the step which met it."""

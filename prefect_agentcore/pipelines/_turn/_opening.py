@@ -181,6 +181,7 @@ class Opening:
             secrets=self.secrets,
             deps=codes.deps_by_pipeline(),
             summarizers=definition.inherited("summarize"),
+            pipeline_names=definition.pipeline_names(manifest.pipeline),
             stop=stop,
             reporter=reporter,
         )

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,9 @@ from prefect_agentcore._common import InvalidInputError, may_be_in_a_file, varia
 
 if TYPE_CHECKING:
     from prefect.settings import Settings
+
+STORE_SLUG = re.compile(r"(local|s3|gcs)-artifact-store/[^/]+")
+"""How a setting names a saved store, as against a folder or a URL."""
 
 _STORE = ("integrations", "agentcore", "store")
 _HOLD_SECONDS = ("integrations", "agentcore", "hold_seconds")
@@ -76,7 +80,7 @@ def _value_of(setting: tuple[str, ...]) -> object:
 
 def _ask_prefect(name: str) -> object:
     try:
-        from prefect_agentcore._locations._prefect_settings import AgentcoreSettings
+        from prefect_agentcore._settings._prefect_settings import AgentcoreSettings
 
         return getattr(AgentcoreSettings(), name)
     except (OSError, ValueError) as error:
