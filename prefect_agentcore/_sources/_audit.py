@@ -37,18 +37,20 @@ def listen() -> None:
     sys.addaudithook(hook)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Caller:
     """On whose behalf a file is opened.
 
     Attributes:
         frames: The project's, innermost first, as far as the top of a module or the start of the step.
+        importing: The file of the module whose top level is running.
         through_templates: Whether a template library opens it.
         is_whole_thread: Whether the thread runs nothing else: no module's top level, and not the engine.
         is_in_pool: Whether the thread is a `ThreadPoolExecutor`'s.
     """
 
     frames: list[FrameType] = field(default_factory=list)
+    importing: str | None = None
     through_templates: bool = False
     is_whole_thread: bool = False
     is_in_pool: bool = False
@@ -61,15 +63,12 @@ class _Caller:
     def lines(self) -> list[Site]:
         return [("line", frame.f_code.co_filename, frame.f_lineno) for frame in self.frames]
 
-    @property
-    def importing(self) -> str | None:
-        """The file of the module whose top level is running."""
-        code = self.frames[-1].f_code if self.frames else None
-        return code.co_filename if code and code.co_name == "<module>" else None
 
 
 def _caller_of(frame: FrameType | None) -> _Caller | None:
     """None if it is Python's own housekeeping, or Prefect's or ours."""
+    if frame and origin_of(frame.f_code.co_filename) is Origin.ENGINE:  # As for each digest that we take.
+        return None
     caller, is_library = _Caller(), False
     while frame:
         code = frame.f_code
@@ -77,6 +76,7 @@ def _caller_of(frame: FrameType | None) -> _Caller | None:
         if origin is Origin.PROJECT:
             caller.frames.append(frame)
             if code.co_name == "<module>":
+                caller.importing = code.co_filename
                 return caller
         elif origin is Origin.ENGINE:
             return caller if caller.frames or is_library else None

@@ -6,6 +6,7 @@ import stat
 import time
 
 MISSING = ""
+_BLOCK_BYTES = 2**16
 _MAX_REMEMBERED = 200_000
 _remembered: dict[str, tuple[tuple[int, int, int, int], str]] = {}
 
@@ -21,8 +22,12 @@ def file_digest(path: str) -> str:
         if not stat.S_ISREG(status.st_mode):
             return MISSING
         age_ns = time.time_ns() - max(stamp[:2])
-        with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:24]
+        content = hashlib.sha256()
+        # `hashlib.file_digest` and a buffer would take longer to set up than a small file takes to read.
+        with open(path, "rb", buffering=0) as file:
+            while block := file.read(_BLOCK_BYTES):
+                content.update(block)
+        digest = content.hexdigest()[:24]
     except (OSError, ValueError):
         return MISSING
     # A second edit within one tick of the file system's clock can keep the stamp, so a fresh one is no proof.
