@@ -8,12 +8,13 @@ import json
 from prefect_agentcore._common import first_chars, one_line
 from prefect_agentcore.agents._running_step import RunningStep
 from prefect_agentcore.permissions import ToolCall
-from prefect_agentcore.runs import MAX_PROMPT_CHARS
+from prefect_agentcore.runs import MAX_PROMPT_CHARS, AskedCall
 
 _MAX_SHOWN_CHARS = MAX_PROMPT_CHARS // 2
+_MAX_SAID_CHARS = 2_000
 
 
-def ask_approval(step: RunningStep, call: ToolCall, key: str, reason: str) -> str | None:
+def ask_approval(step: RunningStep, call: ToolCall, key: str, reason: str, agent_said: str) -> str | None:
     """Ask about the tool call named `key`, or end the attempt if nobody has answered.
 
     Returns:
@@ -28,9 +29,18 @@ def ask_approval(step: RunningStep, call: ToolCall, key: str, reason: str) -> st
         elif spent.answer == key and step.calls.find(key):  # It finished, and is about to be replayed.
             step.answered = True
             return approval
-    if step.confirm(approval, _prompt(call, reason, number)):
+    if number > 1:
+        reason += f" This is request {number} for the same call: an earlier one may have run."
+    said = first_chars(step.calls.secrets.mask(agent_said.strip()), _MAX_SAID_CHARS)
+    asked = AskedCall(tool=call.tool, arguments=dict(call.arguments), reason=reason, agent_said=said)
+    if step.confirm(approval, _prompt(call, reason), asked):
         return approval
     return None
+
+
+def was_refused(step: RunningStep, call: ToolCall) -> bool:
+    """Whether a person has refused this step any request for this call."""
+    return any(id.startswith(_approval(call, 1)) for id in step.refused_ids())
 
 
 def spend_approval(step: RunningStep, approval: str, key: str) -> None:
@@ -44,10 +54,8 @@ def _approval(call: ToolCall, number: int) -> str:
     return first if number == 1 else f"{first}-{number}"
 
 
-def _prompt(call: ToolCall, reason: str, number: int) -> str:
+def _prompt(call: ToolCall, reason: str) -> str:
+    """The call on one line. Stored answers are keyed by these words, so they must never change."""
     # Only known secrets are masked, by `confirm`: a mask that goes by shape could hide part of a command.
     arguments = one_line(json.dumps(call.arguments, ensure_ascii=False, sort_keys=True))
-    prompt = f"Allow {call.tool} {first_chars(arguments, _MAX_SHOWN_CHARS)}? {reason}"
-    if number > 1:
-        prompt += f" This is request {number} for the same call: an earlier one may have run."
-    return prompt
+    return f"Allow {call.tool} {first_chars(arguments, _MAX_SHOWN_CHARS)}? {reason}"

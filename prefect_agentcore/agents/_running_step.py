@@ -12,6 +12,7 @@ from prefect_agentcore.agents._activity import Activity
 from prefect_agentcore.agents._call_log import CallLog
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
 from prefect_agentcore.results import Fact, ResultsView
+from prefect_agentcore.runs import AskedCall
 from prefect_agentcore.trace import Verb
 
 
@@ -48,8 +49,14 @@ class RunningStep(Protocol):
     def add_ticket(self, ticket: Ticket) -> None:
         """Count an artifact that an earlier attempt stored among the step's own."""
 
-    def confirm(self, id: str, prompt: str) -> bool:
-        """A person's yes or no. Raises `Unanswered` if there is none yet."""
+    def confirm(self, id: str, prompt: str, call: AskedCall) -> bool:
+        """A person's yes or no to a call. Raises `Unanswered` if there is none yet.
+
+        A yes holds only for these words. A no holds for any, since they change with the policy.
+        """
+
+    def refused_ids(self) -> list[str]:
+        """The ids of the step's questions to which a person has said no, also on earlier inputs."""
 
     def collecting_effects(self, key: str) -> AbstractContextManager[Effects]:
         """Around the tool call named `key`. Its effects are complete once the block has ended."""

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from prefect_agentcore._common import digest, one_line
-from prefect_agentcore.agents._approvals import ask_approval, spend_approval
+from prefect_agentcore.agents._approvals import ask_approval, spend_approval, was_refused
 from prefect_agentcore.agents._running_step import RunningStep
 from prefect_agentcore.permissions import GateMemory, ToolCall, Verdict, count, end_escalation
 
 _REFUSED = Verdict("deny", "approval", "A person was asked, and refused this call.")
+_REFUSED_BEFORE = "No rule holds this call back now, but a person has refused it before."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,8 @@ class GatedCall:
     call: ToolCall
     key: str
     """Names this call of this answer, as for `call_tool_once`."""
+    agent_said: str
+    """What the model wrote along with the call."""
     policy: dict[str, Any]
     """The policy's settings, as JSON."""
     cwd: str | Path | None
@@ -44,7 +47,14 @@ async def verdict_in_step(step: RunningStep, gated: GatedCall) -> Verdict:
     verdict = await _recorded_verdict(step, gated)
     if verdict.decision == "ask":
         return await _ask(step, gated, verdict.reason)
+    if verdict.decision == "allow" and _needs_a_person(step, gated):
+        return await _ask(step, gated, _REFUSED_BEFORE)
     return verdict
+
+
+def _needs_a_person(step: RunningStep, gated: GatedCall) -> bool:
+    """Only a person undoes a refusal. A call that has finished is replayed, so it does not run."""
+    return was_refused(step, gated.call) and not step.calls.find(gated.key)
 
 
 async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:
@@ -70,7 +80,7 @@ async def _ask(step: RunningStep, gated: GatedCall, reason: str) -> Verdict:
     folder = Path(gated.cwd or ".").resolve()
     if folder != step.workdir.resolve():  # An answer holds only for the words that were asked.
         reason += f" It works in {one_line(str(folder))}."
-    approval = ask_approval(step, gated.call, gated.key, reason)
+    approval = ask_approval(step, gated.call, gated.key, reason, gated.agent_said)
     verdict = _REFUSED
     if approval:
         verdict = await gated.approved()

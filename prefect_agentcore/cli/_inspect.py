@@ -14,6 +14,7 @@ from prefect_agentcore.cli._output import note, print_json, print_table, print_t
 from prefect_agentcore.runs import (
     Folder,
     Overview,
+    Question,
     Run,
     RunStatus,
     bill_rows,
@@ -23,7 +24,7 @@ from prefect_agentcore.runs import (
 )
 from prefect_agentcore.storage import MAX_IN_FLIGHT, map_requests
 
-_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")
+_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options", "call")
 
 
 def runs(
@@ -93,7 +94,7 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
             {
                 **summary(record_of(run).overview),
                 "steps": steps,
-                "questions": [{name: getattr(q, name) for name in _QUESTION_FIELDS} for q in run.questions],
+                "questions": [_question_json(question) for question in run.questions],
                 "bill": asdict(run.bill),
             }
         )
@@ -115,6 +116,11 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
         print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill))
     if run.questions and list_questions:
         print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
+
+
+def _question_json(question: Question) -> dict[str, Any]:
+    fields = asdict(question)
+    return {name: fields[name] for name in _QUESTION_FIELDS}
 
 
 def summary(overview: Overview) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic_ai import (
     ApprovalRequired,
+    ModelResponse,
     RunContext,
     SkipToolExecution,
     ToolCallPart,
@@ -111,6 +112,7 @@ class PermissionGate(StepCapability):
         return GatedCall(
             call=pending,
             key=tool_call_key(ctx),
+            agent_said=_said_with_the_call(ctx),
             policy=policy.model_dump(mode="json"),
             cwd=self.cwd,
             delegated=self.delegated,
@@ -118,6 +120,14 @@ class PermissionGate(StepCapability):
             judge=judge,
             publish=publish_verdict,
         )
+
+
+def _said_with_the_call(ctx: RunContext[Any]) -> str:
+    """The text of the answer that makes the call."""
+    for message in reversed(ctx.messages):
+        if isinstance(message, ModelResponse):
+            return message.text or ""
+    return ""
 
 
 def _sent_arguments(call: ToolCallPart, tool: ToolDefinition, args: dict[str, Any]) -> dict[str, Any]:

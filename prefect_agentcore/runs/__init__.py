@@ -3,10 +3,10 @@
 from prefect_agentcore.runs._answers import (
     MAX_ANSWER_CHARS as MAX_ANSWER_CHARS,
     MAX_PROMPT_CHARS as MAX_PROMPT_CHARS,
+    Answers as Answers,
     checked_answer as checked_answer,
-    describe_questions as describe_questions,
     match_answers as match_answers,
-    name_of as name_of,
+    names_of as names_of,
 )
 from prefect_agentcore.runs._bill import read_bill as read_bill, totals_of as totals_of
 from prefect_agentcore.runs._calls import (
@@ -32,6 +32,7 @@ from prefect_agentcore.runs._diff import (
     is_ticket as is_ticket,
     listed as listed,
 )
+from prefect_agentcore.runs._exact_text import exact_line as exact_line
 from prefect_agentcore.runs._folder import (
     Folder as Folder,
     TurnRecord as TurnRecord,
@@ -74,6 +75,7 @@ from prefect_agentcore.runs._pruning import Deletion as Deletion, Pruner as Prun
 from prefect_agentcore.runs._records import (
     EVERY_KEY as EVERY_KEY,
     UNCHECKED as UNCHECKED,
+    AskedCall,
     CallTotals as CallTotals,
     Claim as Claim,
     Ending as Ending,
@@ -100,6 +102,11 @@ from prefect_agentcore.runs._run_record import (
     RunStore as RunStore,
 )
 from prefect_agentcore.runs._shared_values import Packer as Packer
+from prefect_agentcore.runs._shown_questions import (
+    ShownQuestion as ShownQuestion,
+    describe_questions as describe_questions,
+    show_questions as show_questions,
+)
 from prefect_agentcore.runs._store_clock import store_time as store_time
 from prefect_agentcore.runs._trails import ExecutionRecords as ExecutionRecords, Trail as Trail
 from prefect_agentcore.runs._usage import (
@@ -110,4 +117,4 @@ from prefect_agentcore.runs._usage import (
     one_call as one_call,
 )
 
-__all__ = ["Bill", "Question", "Run", "RunStatus", "StepReport", "StepStatus", "Told", "Usage"]
+__all__ = ["AskedCall", "Bill", "Question", "Run", "RunStatus", "StepReport", "StepStatus", "Told", "Usage"]

@@ -1,47 +1,81 @@
-"""Matching what a person typed to the questions that a run asks."""
+"""People's answers, and matching what a person typed to the questions that a run asks."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from prefect_agentcore._common import InvalidInputError, one_line
-from prefect_agentcore.runs._records import Question
+from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore.runs._records import Answer, Question, question_key
 
 MAX_PROMPT_CHARS = 100_000
 MAX_ANSWER_CHARS = 20_000
 _CONFIRMATIONS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
-def name_of(question: Question, among: Sequence[Question]) -> str:
-    """Its id, with its step in front if another step asks under the same id."""
-    shared = any(other.id == question.id and other.step != question.step for other in among)
-    return f"{question.step}:{question.id}" if shared else question.id
+class Answers(Mapping[str, bool | str]):
+    """What people have answered in a run, by the key of each question."""
+
+    def __init__(self, answers: Iterable[Answer] = ()) -> None:
+        self._values: dict[str, bool | str] = {}
+        self._latest: dict[str, dict[tuple[str, str], bool | str]] = {}
+        for answer in sorted(answers, key=lambda answer: answer.at):
+            question = answer.question
+            self._values[question_key(question)] = answer.value
+            self._latest.setdefault(question.step, {})[question.id, question.series] = answer.value
+
+    def refusals(self, step: str) -> list[tuple[str, str]]:
+        """The id and the series of each question of a step that was last answered no, whatever its words."""
+        return [asked for asked, value in self._latest.get(step, {}).items() if value is False]
+
+    def __getitem__(self, key: str) -> bool | str:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
 
 
-def describe_questions(questions: Sequence[Question]) -> str:
-    lines = []
-    for question in questions:
-        answers = "text" if question.kind == "text" else ", ".join(question.options or ("yes", "no"))
-        lines.append("  " + one_line(f"{name_of(question, questions)}: {question.prompt} ({answers})"))
-    return "\n".join(lines)
+def names_of(questions: Sequence[Question]) -> list[str]:
+    """What an answer calls each question: the shortest of its names that no other has."""
+    every = [_names(question) for question in questions]
+    uses = Counter(name for names in every for name in names)
+    return [next((name for name in names if uses[name] == 1), names[-1]) for names in every]
+
+
+def _names(question: Question) -> tuple[str, str, str]:
+    """Steps may share an id, and one step may ask several things at once under it."""
+    with_step = f"{question.step}:{question.id}"
+    return question.id, with_step, f"{with_step}:{question_key(question)[:8]}"
 
 
 def match_answers(
     questions: Sequence[Question], answers: Mapping[str, object]
 ) -> list[tuple[Question, bool | str]]:
     """Each answer with its question. One name never answers two questions."""
+    by_name = defaultdict(list)
+    for question in questions:
+        for name in _names(question):
+            by_name[name].append(question)
     matched = []
     for name, value in answers.items():
-        meant = [
-            question for question in questions if name in (question.id, f"{question.step}:{question.id}")
-        ]
+        meant = by_name[name]
         if len(meant) != 1:
-            names = ", ".join(name_of(question, questions) for question in meant or questions)
-            problem = f"Several steps ask {name!r}" if meant else f"The run is not waiting for {name!r}"
-            raise InvalidInputError(
-                f"{problem}. "
-                + (f"Answer one of: {names}." if names else "It asks nothing: `resume` continues it.")
-            )
+            raise _no_single_question(name, meant, questions)
         matched.append((meant[0], checked_answer(meant[0], value)))
     return matched
+
+
+def _no_single_question(name: str, meant: list[Question], questions: Sequence[Question]) -> InvalidInputError:
+    if not meant:
+        problem = f"The run is not waiting for {name!r}."
+    elif len({question.step for question in meant}) > 1:
+        problem = f"Several steps ask {name!r}."
+    else:
+        problem = f"Several questions have the id {name!r}."
+    if not questions:
+        return InvalidInputError(f"{problem} It asks nothing: `resume` continues it.")
+    return InvalidInputError(f"{problem} Answer one of: {', '.join(names_of(meant or questions))}.")
 
 
 def checked_answer(question: Question, value: object) -> bool | str:

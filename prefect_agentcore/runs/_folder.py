@@ -11,6 +11,7 @@ from functools import cache
 from typing import Literal
 
 from prefect_agentcore._common import ROOT, Document, RecordError, RunRefusedError, decode, encode
+from prefect_agentcore.runs._answers import Answers
 from prefect_agentcore.runs._checkpoints import Patch, decode_checkpoint
 from prefect_agentcore.runs._identity import StepId, storage_name
 from prefect_agentcore.runs._records import (
@@ -123,8 +124,8 @@ class Folder:
         """How many executions have ended. It lists their records, and reads none."""
         return sum(key.endswith(".finished.json") for key in self.bucket.keys(self.key("steps/")))
 
-    def answers(self) -> dict[str, bool | str]:
-        return {question_key(answer.question): answer.value for answer in self.read_all(Answer, "answers")}
+    def answers(self) -> Answers:
+        return Answers(self.read_all(Answer, "answers"))
 
     def store_answers(self, answers: Iterable[tuple[Question, bool | str]]) -> None:
         """Store people's answers. Anyone may, not only the run's owner, and the first answer stands."""

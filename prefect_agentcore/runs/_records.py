@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -128,6 +128,23 @@ class Told:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AskedCall:
+    """A tool call that a person is asked to approve.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: What the tool would be given, whole. Only secret parameters are masked.
+        reason: Why the gate asks.
+        agent_said: What the model wrote along with the call. Nothing has checked it.
+    """
+
+    tool: str
+    arguments: dict[str, Any]
+    reason: str
+    agent_said: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Question:
     """What a step asks of a person.
 
@@ -137,6 +154,7 @@ class Question:
         prompt: The question.
         kind: `confirm`, `choice` or `text`.
         options: What a `choice` offers.
+        call: The tool call, if a gate asks. Show this to an approver: `prompt` has it on one line, and cut.
     """
 
     step: str
@@ -146,11 +164,13 @@ class Question:
     options: tuple[str, ...] = ()
     series: str = field(default="", repr=False)
     """That of the record whose step asks it."""
+    call: AskedCall | None = field(default=None, repr=False, compare=False)
 
 
 def question_key(question: Question) -> str:
     """An answer holds for these words about these inputs, so an approval covers nothing else."""
-    return digest(question)
+    # The id has the call's fingerprint already, and stored answers are keyed without the call.
+    return digest(replace(question, call=None))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,10 @@ from prefect_agentcore.ui._publish import (
     publish as publish,
     publishing_in_background as publishing_in_background,
 )
+from prefect_agentcore.ui._questions import (
+    question_markdown as question_markdown,
+    questions_markdown as questions_markdown,
+)
 from prefect_agentcore.ui._results import (
     publish_ledger as publish_ledger,
     publish_run as publish_run,

@@ -17,7 +17,7 @@ _POSITIONAL = (griffe.ParameterKind.positional_only, griffe.ParameterKind.positi
 
 # Programs read these and never construct them, so their constructors are not promised. Nor are errors'.
 MADE_ONLY_BY_US = {
-    *("Run", "StepReport", "Told", "Question", "Bill", "Usage", "RunWaiting", "RunStopped"),
+    *("AskedCall", "Run", "StepReport", "Told", "Question", "Bill", "Usage", "RunWaiting", "RunStopped"),
     *("Step", "State", "StepContext", "Entry", "ResultsView", "SummaryRequest"),
     *("ArtifactBox", "ArtifactStream", "Artifact", "Ticket", "Eviction", "Page"),
     *("FoldedState", "Provenance", "Birth", "BackwardSlice", "Cause", "ForwardSlice", "Life"),

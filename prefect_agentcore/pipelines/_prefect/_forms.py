@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 from uuid import UUID
 
@@ -15,31 +14,44 @@ from prefect.input import RunInput, keyset_from_paused_state
 from prefect.states import Suspended
 from pydantic import Field, create_model
 
-from prefect_agentcore._common import RunRefusedError, one_line
+from prefect_agentcore._common import RunRefusedError
 from prefect_agentcore.runs import (
     MAX_ANSWER_CHARS,
     Folder,
     Question,
+    ShownQuestion,
     TurnRecord,
     checked_answer,
-    name_of,
+    exact_line,
+    names_of,
+    show_questions,
 )
-from prefect_agentcore.ui import code_block, warn
+from prefect_agentcore.ui import question_markdown, warn
 
-_MAX_TITLE_CHARS = 200
 # The UI's dialog is this wide, and does not wrap a code block.
 _DIALOG_COLUMNS = 64
+_MAX_ROWS = 10_000
+_MIN_ROWS_EACH = 20
 
 
 def suspend_for(questions: Sequence[Question], turn: int) -> None:
     """Free the process until someone answers. Prefect then starts the flow run again."""
-    fields: dict[str, Any] = {
-        f"question_{n}": _field(question, questions) for n, question in enumerate(questions)
-    }
-    in_full = [_in_full(question) for question in questions if _gist(question) != question.prompt.strip()]
+    suspend_flow_run(wait_for_input=form_for(questions), key=_pause_key(turn), _sync=True)  # type: ignore[call-overload]
+
+
+def form_for(questions: Sequence[Question]) -> type[RunInput]:
+    """A field holds one line of plain text, so what is longer stands above the fields, under its number."""
+    max_rows = max(_MAX_ROWS // max(len(questions), 1), _MIN_ROWS_EACH)
+    shown = show_questions(questions, columns=_DIALOG_COLUMNS, max_rows=max_rows)
+    names = {each.name for each in shown}
+    fields: dict[str, Any] = {}
+    for each in shown:
+        fields[f"question_{each.number}"] = _field(each, position=len(fields))
+        if each.question.kind == "text":
+            fields[f"empty_{each.number}"] = _empty_switch(each, names, position=len(fields))
+    in_full = [question_markdown(each) for each in shown if each.rows]
     description = "\n\n".join(["Answer what you can. The rest will be asked again.", *in_full])
-    form = create_model("Questions", __base__=RunInput, **fields).with_initial_data(description=description)
-    suspend_flow_run(wait_for_input=form, key=_pause_key(turn), _sync=True)  # type: ignore[call-overload]
+    return create_model("Questions", __base__=RunInput, **fields).with_initial_data(description=description)
 
 
 def store_submitted(folder: Folder, turn: TurnRecord) -> None:
@@ -47,12 +59,17 @@ def store_submitted(folder: Folder, turn: TurnRecord) -> None:
     if not (turn.claim.deployed and turn.ending and (questions := turn.ending.questions)):
         return
     form = _submitted(turn)
-    for question in questions:
-        if (value := form.get(name_of(question, questions))) not in (None, _unanswered(question)):
-            try:
-                folder.store_answers([(question, checked_answer(question, value))])
-            except RunRefusedError as refusal:
-                warn(f"{refusal} The form's answer came too late.")
+    named = dict(zip(names_of(questions), questions, strict=True))
+    for name, question in named.items():
+        value = form.get(name)
+        if value in (None, _unanswered(question)):
+            if question.kind != "text" or form.get(_empty_name(name, named)) is not True:
+                continue
+            value = ""
+        try:
+            folder.store_answers([(question, checked_answer(question, value))])
+        except RunRefusedError as refusal:
+            warn(f"{refusal} The form's answer came too late.")
 
 
 def _submitted(turn: TurnRecord) -> dict[str, Any]:
@@ -71,13 +88,36 @@ def _pause_key(turn: int) -> str:
     return f"agentcore-{turn}"
 
 
-def _field(question: Question, among: Sequence[Question]) -> tuple[Any, Any]:
-    blank, name = _unanswered(question), name_of(question, among)
-    title = f"{one_line(question.step)}: {_gist(question)}"
+def _field(shown: ShownQuestion, position: int) -> tuple[Any, Any]:
+    question, blank = shown.question, _unanswered(shown.question)
+    extra: dict[str, Any] = {"position": position}
+    options: dict[str, Any] = {
+        "alias": shown.name,
+        "title": f"{shown.title} {shown.gist}".rstrip(),
+        "description": f"Question {shown.number} is in full above." if shown.rows else None,
+    }
     if question.kind == "text":
-        return str, Field(blank, alias=name, title=title, max_length=MAX_ANSWER_CHARS)
-    choices = (blank, *(question.options or ("yes", "no")))
-    return Literal[choices], Field(blank, alias=name, title=title)
+        return str, Field(blank, max_length=MAX_ANSWER_CHARS, json_schema_extra=extra, **options)
+    choices = tuple(dict.fromkeys([blank, *(question.options or ("yes", "no"))]))
+    extra["x-enum-varnames"] = [exact_line(choice) for choice in choices]  # What the UI shows for each.
+    return Literal[choices], Field(blank, json_schema_extra=extra, **options)
+
+
+def _empty_switch(shown: ShownQuestion, names: Collection[str], position: int) -> tuple[Any, Any]:
+    """The UI sends the same for a box that was left alone as for one that is meant to be empty."""
+    return bool, Field(
+        default=False,
+        alias=_empty_name(shown.name, names),
+        title=f"{shown.number}. Take an empty box as the answer",
+        json_schema_extra={"position": position},
+    )
+
+
+def _empty_name(name: str, names: Collection[str]) -> str:
+    name += ":empty"
+    while name in names:
+        name += "_"
+    return name
 
 
 def _unanswered(question: Question) -> str:
@@ -86,14 +126,3 @@ def _unanswered(question: Question) -> str:
     while blank in question.options:
         blank = f"({blank})"
     return blank
-
-
-def _gist(question: Question) -> str:
-    first, _, rest = question.prompt.strip().partition("\n")
-    line = one_line(first)
-    return f"{line[:_MAX_TITLE_CHARS]} …" if rest or len(line) > _MAX_TITLE_CHARS else line
-
-
-def _in_full(question: Question) -> str:
-    lines = f"{question.step}: {question.prompt.strip()}".split("\n")
-    return code_block("\n".join(textwrap.fill(line, _DIALOG_COLUMNS) for line in lines))

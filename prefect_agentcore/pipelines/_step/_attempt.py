@@ -23,7 +23,7 @@ from prefect_agentcore.pipelines._state import Row, State, Transaction
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._work import Assignment
 from prefect_agentcore.results import Cut, Recorder, ResultsView
-from prefect_agentcore.runs import Checkpoint, Question, question_key
+from prefect_agentcore.runs import AskedCall, Checkpoint, Question, question_key
 
 
 class Attempt:
@@ -107,8 +107,15 @@ class Attempt:
         self.answered = True
         return answer
 
-    def confirm(self, id: str, prompt: str) -> bool:
-        return bool(self.ask(Question(step=self.slot.label, id=id, prompt=prompt)))
+    def confirm(self, id: str, prompt: str, call: AskedCall) -> bool:
+        if (id, self._series) in self.setup.answers.refusals(self.slot.label):
+            self.answered = True
+            return False
+        masked = AskedCall(**{name: self.setup.secrets.mask_json(part) for name, part in vars(call).items()})
+        return bool(self.ask(Question(step=self.slot.label, id=id, prompt=prompt, call=masked)))
+
+    def refused_ids(self) -> list[str]:
+        return [id for id, _ in self.setup.answers.refusals(self.slot.label)]
 
     def checkpoint(self) -> None:
         with self._checkpoint_lock:  # Tools may take checkpoints at once, and the newest must be stored last.

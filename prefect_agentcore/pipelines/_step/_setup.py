@@ -17,7 +17,7 @@ from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.pipelines._step._reporter import Reporter
 from prefect_agentcore.pipelines._step._stopping import StopSignal
 from prefect_agentcore.results import Extraction, Extractor, Ledger, Summarizer
-from prefect_agentcore.runs import Journal, Manifest
+from prefect_agentcore.runs import Answers, Journal, Manifest
 
 _MAX_REASON_CHARS = 2000
 
@@ -61,7 +61,7 @@ class Setup:
     """Each step's extractors, by its path."""
     watch_lists: frozenset[tuple[str, ...]]
     """Each step's `watch` globs."""
-    answers: Mapping[str, bool | str]
+    answers: Answers
     secrets: Secrets
     deps: Mapping[str, Deps]
     summarizers: Mapping[str, Summarizer | None]

@@ -17,7 +17,7 @@ from prefect_agentcore.pipelines._turn._port import Invocation
 from prefect_agentcore.pipelines._turn._rerun_source import RerunSource
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
 from prefect_agentcore.pipelines._turn._staleness import Inputs
-from prefect_agentcore.runs import Journal, Parameter, Part, StepRecord
+from prefect_agentcore.runs import Answers, Journal, Parameter, Part, StepRecord
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> d
         _Unwritten(opening.folder, 1),
         initial,
         source.trails,
-        answers={},
+        answers=Answers(),
         stop=StopSignal(),
         reporter=orchestrator.reporter,
         with_ledger=False,

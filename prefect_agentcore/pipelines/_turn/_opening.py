@@ -38,6 +38,7 @@ from prefect_agentcore.pipelines._turn._rerun_source import RerunSource
 from prefect_agentcore.results import Ledger
 from prefect_agentcore.runs import (
     INPUT,
+    Answers,
     Claim,
     Folder,
     Journal,
@@ -129,7 +130,7 @@ class Opening:
         initial: Initial,
         trails: Mapping[StepId, Trail],
         *,
-        answers: Mapping[str, bool | str],
+        answers: Answers,
         stop: StopSignal,
         reporter: Reporter,
         with_ledger: bool = True,

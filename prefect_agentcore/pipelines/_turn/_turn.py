@@ -23,6 +23,7 @@ from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
 from prefect_agentcore.runs import (
+    Answers,
     Ending,
     Journal,
     Outages,
@@ -102,7 +103,7 @@ class Turn:
         """Read what is there, and put the run on record. Gives the rest of the turn."""
         folder, claim, source, hold = opening.folder, opening.claim, opening.source, journal.outages.hold
 
-        trails, answers = {}, {}
+        trails, answers = {}, Answers()
         if last:
             hold(lambda: self._orchestrator.take_over(folder, last, claim))
             answers = hold(folder.answers)
