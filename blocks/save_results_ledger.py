@@ -1,7 +1,6 @@
 """Save a results ledger, which pipelines and hooked tasks then name as `results-ledger/NAME`."""
 
 import cyclopts
-from prefect.blocks.core import Block
 
 from prefect_agentcore import ResultsLedger
 
@@ -23,7 +22,7 @@ def main(
         max_chars: The most characters in a step's prompt.
         overwrite: Replace a block of the same name.
     """
-    fields = {"store": Block.load(store) if store else None, "window": window, "max_chars": max_chars}
+    fields = {"store": store, "window": window, "max_chars": max_chars}
     ResultsLedger.model_validate(fields).save(name, overwrite=overwrite)
     print(f"results-ledger/{name}")
 

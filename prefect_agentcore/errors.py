@@ -3,6 +3,7 @@
 from prefect_agentcore._common import (
     AgentcoreError,
     ArtifactIntegrityError,
+    BadBlockError,
     DeclarationError,
     InvalidArtifactError,
     InvalidInputError,
@@ -24,6 +25,7 @@ from prefect_agentcore.runs import Run
 __all__ = [
     "AgentcoreError",
     "ArtifactIntegrityError",
+    "BadBlockError",
     "DeclarationError",
     "InvalidArtifactError",
     "InvalidInputError",

@@ -25,6 +25,7 @@ from prefect_agentcore._common._documents import (
 from prefect_agentcore._common._errors import (
     AgentcoreError as AgentcoreError,
     ArtifactIntegrityError as ArtifactIntegrityError,
+    BadBlockError as BadBlockError,
     DeclarationError as DeclarationError,
     InvalidArtifactError as InvalidArtifactError,
     InvalidInputError as InvalidInputError,

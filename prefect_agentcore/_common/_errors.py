@@ -38,6 +38,10 @@ class MissingExtraError(AgentcoreError, ImportError):
         self.extra = extra
 
 
+class BadBlockError(AgentcoreError, RuntimeError):
+    """A saved block breaks a rule. It is no ValueError, by which Prefect means that a block is missing."""
+
+
 class InvalidInputError(AgentcoreError, ValueError):
     """An argument, a setting or a file that the user named cannot be used."""
 

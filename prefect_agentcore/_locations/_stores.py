@@ -106,15 +106,6 @@ def slug_of(value: object) -> str | None:
 
 
 def load_block(slug: str) -> Any:
-    from httpx import HTTPError
-    from prefect.blocks.core import Block
+    from prefect_agentcore.blocks import load_saved
 
-    import prefect_agentcore.blocks  # noqa: F401  (so that Prefect knows our block types)
-
-    try:
-        return Block.load(slug, _sync=True)  # type: ignore[call-arg]
-    except (ValueError, HTTPError) as error:
-        problem = (
-            "the Prefect server did not answer" if isinstance(error, HTTPError) else "there is no such block"
-        )
-        raise InvalidInputError(f"Cannot load {slug!r}: {problem}. `prefect block ls` lists them.") from error
+    return load_saved(slug)

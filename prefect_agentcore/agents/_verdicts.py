@@ -47,14 +47,27 @@ async def verdict_in_step(step: RunningStep, gated: GatedCall) -> Verdict:
     verdict = await _recorded_verdict(step, gated)
     if verdict.decision == "ask":
         return await _ask(step, gated, verdict.reason)
-    if verdict.decision == "allow" and _needs_a_person(step, gated):
+    if verdict.decision == "allow" and _needs_a_person(step, gated.call, gated.key):
         return await _ask(step, gated, _REFUSED_BEFORE)
     return verdict
 
 
-def _needs_a_person(step: RunningStep, gated: GatedCall) -> bool:
+async def refusal_without_gate(
+    step: RunningStep, call: ToolCall, key: str, agent_said: str
+) -> Verdict | None:
+    """What a person's refusal still says of a call once the agent has no gate. None if the call may run."""
+    if not _needs_a_person(step, call, key):
+        return None
+    approval = ask_approval(step, call, key, _REFUSED_BEFORE, agent_said)
+    if approval is None:
+        return _REFUSED
+    await asyncio.to_thread(spend_approval, step, approval, key)
+    return None
+
+
+def _needs_a_person(step: RunningStep, call: ToolCall, key: str) -> bool:
     """Only a person undoes a refusal. A call that has finished is replayed, so it does not run."""
-    return was_refused(step, gated.call) and not step.calls.find(gated.key)
+    return was_refused(step, call) and not step.calls.find(key)
 
 
 async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:

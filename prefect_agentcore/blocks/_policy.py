@@ -8,25 +8,22 @@ from prefect.blocks.core import Block
 
 from prefect_agentcore._judges import judge_named
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared
+from prefect_agentcore.blocks._loading import ExplainsBadDocuments
 from prefect_agentcore.permissions import Gate, GateMemory, Judge, PolicySettings, ToolCall, Verdict
 
-_JSON_EXAMPLES = {
-    "read_deny": '[".env", "*.pem"]',
-    "deny": '["Bash(git push *)"]',
-    "ask": '["Bash(git commit *)"]',
-    "allow": '["Edit(src/**)"]',
-    "tools": '{"run_script": {"kind": "shell", "arguments": ["script"]}}',
-    "session_context": '["This is a scratch checkout."]',
+# The form shows these as plain text, and people copy them. So an example comes last, with no mark around it.
+_HINTS = {
+    "read_deny": "Add an item for each name, such as: .env",
+    "deny": "Add an item for each pattern, such as: Bash(git push *)",
+    "ask": "Add an item for each pattern, such as: Bash(git commit *)",
+    "allow": "Add an item for each pattern, such as: Edit(src/**)",
+    "tools": 'Write JSON, such as: {"run_script": {"kind": "shell", "arguments": ["script"]}}',
+    "session_context": "Add an item for each fact, such as: This is a scratch checkout.",
 }
-_JSON_RULE_EXAMPLES = {
-    "allow": '["$defaults", "Deploying to staging is fine."]',
-    "soft_deny": '["$defaults", "Never email customers."]',
-    "hard_deny": '["$defaults", "Never drop a table."]',
-    "environment": '["$defaults", "git.example.com is ours."]',
-}
+_PROSE_HINT = "Add an item for each rule. Yours replace the default rules, unless one item is just: $defaults"
 
 
-class PermissionPolicy(DefaultsWhenCleared, PolicySettings, Block):
+class PermissionPolicy(DefaultsWhenCleared, ExplainsBadDocuments, PolicySettings, Block):
     """Decides which of an agent's tool calls may run: by patterns first, then by a model.
 
     Example:
@@ -44,14 +41,12 @@ class PermissionPolicy(DefaultsWhenCleared, PolicySettings, Block):
 
     @classmethod
     def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Shows how to write each list and mapping, since the V1 UI's form takes them only as JSON."""
+        """Says how to fill in each list and mapping in the UI's form."""
         schema = super().model_json_schema(*args, **kwargs)
-        for part, examples in (
-            (schema, _JSON_EXAMPLES),
-            (schema["definitions"]["Rules"], _JSON_RULE_EXAMPLES),
-        ):
-            for name, example in examples.items():
-                part["properties"][name]["description"] += f" As JSON: `{example}`"
+        for name, hint in _HINTS.items():
+            schema["properties"][name]["description"] += f" {hint}"
+        for section in schema["definitions"]["Rules"]["properties"].values():
+            section["description"] += f" {_PROSE_HINT}"
         return schema
 
     def check(

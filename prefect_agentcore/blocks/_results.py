@@ -6,21 +6,38 @@ from uuid import UUID
 
 from prefect.blocks.core import Block
 from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.objects import BlockDocument
 from pydantic import ConfigDict, Field, field_validator
 
-from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank
+from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank, show_as
+from prefect_agentcore.blocks._loading import ExplainsBadDocuments, load_saved
 from prefect_agentcore.blocks._store_block import StoreBlock
-from prefect_agentcore.blocks._stores import ArtifactStore, GCSArtifactStore, S3ArtifactStore
+from prefect_agentcore.blocks._stores import (
+    ArtifactStore,
+    GCSArtifactStore,
+    LocalArtifactStore,
+    S3ArtifactStore,
+)
 from prefect_agentcore.results import MIN_ENTRY_CHARS, Settings
 
+_STORE_TYPES: dict[str, type[ArtifactStore]] = {
+    kind.get_block_type_slug(): kind for kind in get_args(ArtifactStore)
+}
 _ONLY_S3 = S3ArtifactStore.model_fields.keys() - GCSArtifactStore.model_fields.keys()
 _ONLY_GCS = GCSArtifactStore.model_fields.keys() - S3ArtifactStore.model_fields.keys()
 
 
-class ResultsLedger(DefaultsWhenCleared, Block):
+class ResultsLedger(DefaultsWhenCleared, ExplainsBadDocuments, Block):
     """Says where cumulative results are kept, and how much of them each step is told.
 
     It holds settings only. The entries are in its store, since concurrent saves of a block lose updates.
+
+    Example:
+        ```python
+        from prefect_agentcore import ResultsLedger
+
+        ledger = ResultsLedger.load("BLOCK_NAME")  # For pipeline(results=ledger).
+        ```
     """
 
     _block_type_name = "Results Ledger"
@@ -65,9 +82,31 @@ class ResultsLedger(DefaultsWhenCleared, Block):
                 "Use pipeline(results=my_store), or with settings, "
                 "pipeline(store=my_store, results=ResultsLedger(window=3))."
             )
-        if isinstance(store, dict) and "bucket" in store and "block_type_slug" not in store:
-            return _remote_store_type(store).model_validate(store)
-        return None if is_blank(store) else store
+        if is_blank(store):
+            return None
+        if isinstance(store, str):
+            return _store_named(store.strip())
+        if isinstance(store, dict):
+            return _store_type(store).model_validate(store)
+        return store
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The form names the store by its slug. It would replace a nested block by a copy without secrets."""
+        schema = super().model_json_schema(*args, **kwargs)
+        store = show_as(schema["properties"]["store"], "string")
+        store["title"] = "Store"
+        store["description"] += " Give a saved store block's slug, such as: s3-artifact-store/team"
+        schema["block_schema_references"] = {}
+        del schema["definitions"]
+        return schema
+
+    def _to_block_document(self, *args: Any, **kwargs: Any) -> BlockDocument:
+        """Holds the store as `model_json_schema` says."""
+        document = super()._to_block_document(*args, **kwargs)
+        if self.store and (name := self.store._block_document_name):  # noqa: SLF001  (Prefect's own record.)
+            document.data["store"] = f"{self.store.get_block_type_slug()}/{name}"
+        return document
 
     def save(
         self,
@@ -97,7 +136,7 @@ class ResultsLedger(DefaultsWhenCleared, Block):
         return await super().asave(name, overwrite, client=client)
 
     def _unsaved_store(self, name: str | None) -> tuple[ArtifactStore, str] | None:
-        """A copy of the store and a name for it. The V1 form drops a store that is not a block of its own."""
+        """A copy of the store, and a name by which the ledger's document can refer to it."""
         name = name or self._block_document_name
         if not name or not self.store:
             return None
@@ -117,8 +156,21 @@ def settings_of(ledger: ResultsLedger) -> Settings:
     )
 
 
-def _remote_store_type(fields: dict[str, Any]) -> type[S3ArtifactStore | GCSArtifactStore]:
-    """Prefect hands over a saved store's fields without its type, and a bare bucket fits both."""
+def _store_named(slug: str) -> ArtifactStore:
+    kind, _, name = slug.partition("/")
+    if kind not in _STORE_TYPES or not name:
+        expected = ", ".join(f"{known}/NAME" for known in _STORE_TYPES)
+        raise ValueError(f"{slug!r:.100} is not the slug of a store block. Write one of: {expected}.")
+    store: ArtifactStore = load_saved(slug)
+    return store
+
+
+def _store_type(fields: dict[str, Any]) -> type[ArtifactStore]:
+    """Prefect hands over a nested store's fields without its type, and a bare bucket fits S3 and GCS."""
+    if named := _STORE_TYPES.get(str(fields.get("block_type_slug"))):
+        return named
+    if "bucket" not in fields:
+        return LocalArtifactStore
     if fields.keys() & _ONLY_S3:
         return S3ArtifactStore
     # Python and both UIs store every switch, so with `digest` an S3 store has `shorten_long_scopes` too.

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from prefect.filesystems import WritableFileSystem
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from prefect_agentcore._common import loop_is_running
 from prefect_agentcore.artifacts import ArtifactBox, Retention, Shelf
-from prefect_agentcore.blocks._forms import DefaultsWhenCleared
+from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_masked
+from prefect_agentcore.blocks._loading import ExplainsBadDocuments
 from prefect_agentcore.storage import Bucket
 
 # A scope never starts with a dot, so no result key can name an artifact.
@@ -17,7 +18,7 @@ _RESULTS = ".agentcore/results/"
 
 
 # Prefect leaves a class out of its catalogue only if ABC is a direct base.
-class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
+class StoreBlock(DefaultsWhenCleared, ExplainsBadDocuments, WritableFileSystem, ABC):
     """A place for artifacts, run records, ledgers and Prefect's results.
 
     For another back end, subclass it, add your fields and implement `_open_bucket`.
@@ -41,6 +42,16 @@ class StoreBlock(DefaultsWhenCleared, WritableFileSystem, ABC):
     digest: bool = Field(
         default=True, description="Record each new artifact's SHA-256, which every get then verifies."
     )
+
+    @field_validator("*")
+    @classmethod
+    def _refuse_masked_secrets(cls, value: Any) -> Any:
+        if is_masked(value):
+            raise ValueError(
+                "The secret is only asterisks, which the UI shows in place of one. "
+                "Enter it again or, in a ledger, choose the store again."
+            )
+        return value
 
     @model_validator(mode="after")
     def _refuse_unknown_fields(self) -> Self:

@@ -8,7 +8,7 @@ from prefect.blocks.fields import SecretDict
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from prefect_agentcore._common import read_text
-from prefect_agentcore.blocks._forms import is_blank
+from prefect_agentcore.blocks._forms import is_blank, show_as
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._store_remote import RemoteStoreBlock
 from prefect_agentcore.storage import Bucket, LocalBucket, Service, gcs_service, s3_service
@@ -135,6 +135,13 @@ class GCSArtifactStore(RemoteStoreBlock):
     @classmethod
     def _blank_is_no_key(cls, value: Any) -> Any:
         return None if is_blank(value) else value
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The V2 form has no box for a mapping that may be None, so no key could be entered."""
+        schema = super().model_json_schema(*args, **kwargs)
+        show_as(schema["properties"]["service_account_info"], "object")
+        return schema
 
     def _service(self) -> Service:
         return gcs_service(

@@ -20,6 +20,7 @@ from prefect_agentcore.permissions._prompt import (
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._settings import (
     PolicySettings as PolicySettings,
+    describe_faults as describe_faults,
     known_tools as known_tools,
 )
 from prefect_agentcore.permissions._tools import ToolSpec

@@ -12,10 +12,11 @@ from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from prefect_agentcore._common import InvalidInputError, backtick_fence, printable
 from prefect_agentcore.permissions._calls import ToolCall
+from prefect_agentcore.permissions._pasted_lists import with_lists_unpacked
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._transcripts import Message
 
@@ -50,6 +51,11 @@ class Rules(BaseModel):
     )
     hard_deny: list[str] = Field(default_factory=list, description="Always blocked.")
     environment: list[str] = Field(default_factory=list, description="What is trusted, and what is outside.")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _unpack_lists(cls, items: object, info: ValidationInfo) -> object:
+        return with_lists_unpacked(items, str(info.field_name), is_prose=True)
 
 
 def build_prompt(

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from prefect_agentcore._common import InvalidPolicyError, read_text, without_repeats
+from prefect_agentcore.permissions._pasted_lists import with_lists_unpacked
 from prefect_agentcore.permissions._patterns import check_row, parse_rule
 from prefect_agentcore.permissions._prompt import Rules, build_prompt
 from prefect_agentcore.permissions._read_deny import ReadDeny, read_deny_rules
@@ -35,15 +36,11 @@ class PolicySettings(BaseModel):
     """The fields of `PermissionPolicy`, apart from Prefect so that the command line starts quickly."""
 
     read_deny: list[str | ReadDeny] = Field(
-        default_factory=list, description="Names that no call may read, anywhere in a path: `.env`, `*.pem`."
+        default_factory=list, description="Names that no call may read, anywhere in a path."
     )
-    deny: list[str] = Field(
-        default_factory=list, description="Patterns that are always refused: `Bash(git push *)`."
-    )
+    deny: list[str] = Field(default_factory=list, description="Patterns that are always refused.")
     ask: list[str] = Field(default_factory=list, description="Patterns that need a person's approval.")
-    allow: list[str] = Field(
-        default_factory=list, description="Patterns that run without the model: `Edit(src/**)`."
-    )
+    allow: list[str] = Field(default_factory=list, description="Patterns that run without the model.")
     classifier_rules: Rules = Field(
         default_factory=Rules, description="Prose rules for the calls that no pattern settles."
     )
@@ -80,13 +77,27 @@ class PolicySettings(BaseModel):
         except ValidationError as error:
             raise InvalidPolicyError(describe_faults(error)) from None
 
+    @field_validator("read_deny", *_PATTERN_LISTS, "session_context", mode="before")
+    @classmethod
+    def _unpack_lists(cls, items: Any, info: ValidationInfo) -> Any:
+        return with_lists_unpacked(items, str(info.field_name), is_prose=info.field_name == "session_context")
+
+    @field_validator("read_deny")
+    @classmethod
+    def _check_rows(cls, rows: list[str | ReadDeny]) -> list[str | ReadDeny]:
+        for row in rows:
+            check_row(row)
+        return rows
+
     @model_validator(mode="after")
     def _check_rules(self) -> Self:
         tools = known_tools(self)
-        for row in self.read_deny:
-            check_row(row)
-        for text in (*self.deny, *self.ask):
-            parse_rule(text, tools)
+        for field in _PATTERN_LISTS:
+            try:
+                for text in getattr(self, field):
+                    parse_rule(text, tools)
+            except InvalidPolicyError as error:
+                raise InvalidPolicyError(f"{field}: {error}") from None
         for text in self.allow:
             if parse_rule(text, tools).runs_anything:
                 warnings.warn(
@@ -133,11 +144,13 @@ def describe_faults(error: ValidationError) -> str:
     faults = []
     for fault in error.errors(include_input=False)[:_MAX_FAULTS_SHOWN]:
         cause = fault.get("ctx", {}).get("error")
-        if isinstance(cause, ValueError):
-            faults.append(str(cause))
+        place = ".".join(map(str, fault["loc"]))
+        if not isinstance(cause, ValueError):
+            faults.append(f"{place or 'It'}: {fault['msg']}.")
+        elif place:
+            faults.append(f"{place}: {cause}")
         else:
-            place = ".".join(map(str, fault["loc"])) or "It"
-            faults.append(f"{place}: {fault['msg']}.")
+            faults.append(str(cause))
     return " ".join(faults)
 
 

@@ -23,6 +23,7 @@ from prefect_agentcore._models import without_view
 from prefect_agentcore.agents import (
     GatedCall,
     current_step,
+    refusal_without_gate,
     stable_json,
     verdict_in_step,
     with_first_defaults,
@@ -90,7 +91,7 @@ class PermissionGate(StepCapability):
         if verdict.decision == "ask":
             raise ApprovalRequired({"reason": verdict.reason})
         if verdict.decision == "deny":
-            raise SkipToolExecution(ToolDenied(f"Permission denied. {verdict.reason}"))
+            raise _denial(verdict)
         return args
 
     def _gated(
@@ -120,6 +121,27 @@ class PermissionGate(StepCapability):
             judge=judge,
             publish=publish_verdict,
         )
+
+
+async def uphold_refusals(
+    ctx: RunContext[Any], call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+) -> dict[str, Any]:
+    """Before a tool runs: hold back what a person refused while the agent still had a gate."""
+    step = current_step.get()
+    if step is None or not any(id.startswith(f"{call.tool_name}-") for id in step.refused_ids()):
+        return args
+    if any(isinstance(capability, PermissionGate) for capability in ctx.capabilities.values()):
+        return args
+    key = tool_call_key(ctx)
+    args = with_first_defaults(step, key, args, _sent_arguments(call, tool_def, args))
+    pending = ToolCall(call.tool_name, stable_json(args))
+    if refusal := await refusal_without_gate(step, pending, key, _said_with_the_call(ctx)):
+        raise _denial(refusal)
+    return args
+
+
+def _denial(verdict: Verdict) -> SkipToolExecution:
+    return SkipToolExecution(ToolDenied(f"Permission denied. {verdict.reason}"))
 
 
 def _said_with_the_call(ctx: RunContext[Any]) -> str:

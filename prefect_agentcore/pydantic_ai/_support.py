@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, ModelResponse, RunContext, ToolDefinition, UnexpectedModelBehavior
+from pydantic_ai import (
+    AgentRunResult,
+    ModelResponse,
+    RunContext,
+    ToolCallPart,
+    ToolDefinition,
+    UnexpectedModelBehavior,
+)
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.models import Model, ModelRequestContext
@@ -15,6 +22,7 @@ from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._models import Conversation, RecordedModel, share_model, with_view
 from prefect_agentcore.agents import current_step, hides_facts
 from prefect_agentcore.pydantic_ai._capability import StepCapability
+from prefect_agentcore.pydantic_ai._gate import uphold_refusals
 from prefect_agentcore.pydantic_ai._own_tools import is_own, own_tools, running_view
 from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
 from prefect_agentcore.pydantic_ai._sharing import share_agent, share_run, share_toolset
@@ -105,6 +113,11 @@ class StepSupport(StepCapability):
         # A compaction calls this model, and not the one from `get_wrapper_model`.
         request_context.model = self.get_wrapper_model(model) or model
         return request_context
+
+    async def before_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+    ) -> dict[str, Any]:
+        return await uphold_refusals(ctx, call, tool_def, args)
 
     def get_wrapper_model(self, model: Model) -> Model | None:
         if self._conversation is None or isinstance(model, RecordedModel):

@@ -5,11 +5,13 @@ import uuid
 from abc import ABC
 
 import pytest
+from prefect import get_client
 from pydantic import ValidationError
 
 from prefect_agentcore import LocalArtifactStore, ResultsLedger, S3ArtifactStore
 from prefect_agentcore.blocks import StoreBlock
 from prefect_agentcore.testing import bucket_of
+from tests.support.blocks import saved_unchecked
 
 
 class OwnStore(StoreBlock, ABC):  # ABC keeps it out of Prefect's catalogue.
@@ -57,3 +59,31 @@ def test_a_saved_store_keeps_its_name(prefect_server):
     store.save(name)
     ResultsLedger(store=store).save(name)
     assert ResultsLedger.load(name).store.get_block_placeholder() == store.get_block_placeholder()
+
+
+def stored(name):
+    with get_client(sync_client=True) as client:
+        return client.read_block_document_by_name(name, "results-ledger")
+
+
+def test_a_ledger_names_its_store_by_slug_and_follows_its_edits(prefect_server):
+    name = f"test-{uuid.uuid4().hex}"
+    S3ArtifactStore(bucket="first").save(name)
+    ResultsLedger(store=f"s3-artifact-store/{name}").save(name)
+    S3ArtifactStore(bucket="second").save(name, overwrite=True)
+    assert stored(name).data["store"] == f"s3-artifact-store/{name}"
+    assert asyncio.run(ResultsLedger.aload(name)).store.bucket == "second"
+
+
+def test_a_ledger_with_a_nested_store_loads_and_is_saved_with_the_slug(prefect_server):
+    store = S3ArtifactStore(bucket="b", access_key_id="id", secret_access_key="hush")
+    store_id = store.save(store_name := f"test-{uuid.uuid4().hex}")
+    name = saved_unchecked(ResultsLedger, {"store": {"$ref": {"block_document_id": str(store_id)}}})
+    ledger = ResultsLedger.load(name)
+    assert ledger.store.secret_access_key.get_secret_value() == "hush"
+    ledger.save(overwrite=True)
+    document = stored(name)
+    assert (document.data["store"], document.block_document_references) == (
+        f"s3-artifact-store/{store_name}",
+        {},
+    )

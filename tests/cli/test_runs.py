@@ -108,6 +108,15 @@ def test_answer_continues_the_run_and_exits_3_while_it_waits(build, cli, tmp_pat
     assert (open_run("last").state["ok"], open_run("last").state["title"]) == (True, "-5% in Q3")
 
 
+def test_an_answer_may_be_empty(build, cli, tmp_path):
+    (tmp_path / "careful").touch()
+    with pytest.raises(RunWaiting):
+        build()
+    assert cli("answer", "last", "publish", "yes")[0] == 3
+    assert cli("answer", "last", "title", "")[0] == 0
+    assert open_run("last").state["title"] == ""
+
+
 def test_a_waiting_run_lists_its_question_once(build, cli, tmp_path):
     (tmp_path / "careful").touch()
     with pytest.raises(RunWaiting):
