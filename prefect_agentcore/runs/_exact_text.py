@@ -12,7 +12,7 @@ from prefect_agentcore._common import first_names
 _TAB = "⇥"
 _SPACE = "␣"
 _LINE = "│ "
-_SAME_LINE = "┆ "
+_SAME_LINE = "↳ "
 _MAX_NAMED_CHARACTERS = 5
 
 # Unicode counts these as letters, marks or symbols, yet they draw nothing.
@@ -31,7 +31,7 @@ def exact_line(text: str) -> str:
 
 
 def exact_rows(text: str, columns: int) -> list[str]:
-    """The text behind a bar, with its own indentation. A dotted bar continues a line that was too long."""
+    """The text behind a bar, with its own indentation. An arrow continues a line that was too long."""
     rows = []
     for line in text.split("\n"):
         bar = _LINE
@@ -43,7 +43,7 @@ def exact_rows(text: str, columns: int) -> list[str]:
 
 
 def wrapped_rows(row: str, columns: int) -> list[str]:
-    """A row that is exact already, continued behind a dotted bar if it is too long."""
+    """A row that is exact already, continued behind an arrow if it is too long."""
     if width(row) <= columns:
         return [row]
     first, *rest = _wrapped(row, columns - len(_SAME_LINE))

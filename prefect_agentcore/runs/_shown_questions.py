@@ -75,7 +75,11 @@ def show_questions(
             rows = _argument_rows(call, columns, max_rows)
             twin = questions[alike[position]].call if position in alike else None
             if twin and (gist := _gist(call.arguments, twin.arguments)):
-                rows += ["", *_note(f"Unlike question {alike[position] + 1}, it has {gist}", columns)]
+                rows += [
+                    "",
+                    f"Differs from question {alike[position] + 1} in:",
+                    *_note(_INDENT + gist, columns),
+                ]
             else:
                 gist = _gist(call.arguments, {})
             rows += _reason_rows(call, columns, max_rows)

@@ -16,7 +16,7 @@ def answer(home, run_id, name, value):
 def test_parallel_questions_suspend_a_run_and_are_answered_one_by_one(home, shared_worker):
     _, worker = shared_worker
     run_id = start("rollout/shared")
-    assert set(form(run_id)) == {"release[eu]:go", "release[us]:go", "headline"}
+    assert set(form(run_id)) == {"release[eu]:go", "release[us]:go", "headline", "headline:empty"}
     eventually(lambda: not worker.children())
     assert (open_run(run_id, home.store).status, flow_run(run_id).state.name) == ("waiting", "Suspended")
 
@@ -24,7 +24,7 @@ def test_parallel_questions_suspend_a_run_and_are_answered_one_by_one(home, shar
         submit(run_id, {"release[us]:go": "yes"})
         contradicted = command("answer", run_id, "release[us]:go", "no", "--store", home.store)
     assert (contradicted.returncode, "has just been answered" in contradicted.stderr) == (1, True)
-    assert set(form(run_id)) == {"go", "headline"}
+    assert set(form(run_id)) == {"go", "headline", "headline:empty"}
     assert home.calls() == ["design", "release-us"]
 
     # The second answer arrives while the first one's step is running.

@@ -22,7 +22,7 @@ from prefect_agentcore.runs import (
 from prefect_agentcore.ui import questions_markdown
 
 TRICKY = [
-    *'ab \t\n\r":`│┆⇥␣\xa0\u200b\u202e\ufe0f\x1b\ud800\u0430語',
+    *'ab \t\n\r":`│↳⇥␣\xa0\u200b\u202e\ufe0f\x1b\ud800\u0430語',
     "<U+200B>",
     "   ",
     "```",
@@ -57,7 +57,7 @@ def text_in(rows):
 @given(texts, texts)
 def test_a_text_can_be_read_back_from_what_is_shown(first, second):
     script = f"{first}\n{second}"
-    rows = [row[2:] for row in rows_of(asking({"script": script})) if row.startswith(("  │", "  ┆"))]
+    rows = [row[2:] for row in rows_of(asking({"script": script})) if row.startswith(("  │", "  ↳"))]
     assert text_in(rows) == script
 
 
@@ -74,8 +74,8 @@ def test_calls_that_differ_are_shown_differently_and_told_apart(shared, name, on
     questions = [asking({**shared, name: one}), asking({**shared, name: other})]
     assert rows_of(questions[0]) != rows_of(questions[1])
     first, second = show_questions(questions, columns=1000)
-    assert f"Unlike question 2, it has {first.gist}" in first.rows
-    assert f"Unlike question 1, it has {second.gist}" in second.rows
+    assert f"Differs from question 2 in:\n  {first.gist}\n" in "\n".join(first.rows)
+    assert f"Differs from question 1 in:\n  {second.gist}\n" in "\n".join(second.rows)
 
 
 @given(arguments, texts, texts)

@@ -50,9 +50,8 @@ def saved(block):
     return block
 
 
-def edit(page, block, texts, first=lambda: None):
+def edit(page, block, texts):
     page.goto(f"/blocks/block/{block._block_document_id}/edit")
-    first()
     return submit(page, "Save", type(block), block._block_document_name, texts)
 
 
@@ -107,10 +106,5 @@ def test_an_edit_keeps_the_store_that_a_ledger_was_saved_with(page):
 
 def test_a_ledger_is_pointed_at_a_store_that_was_made_in_the_form(page):
     store = create(page, GCSArtifactStore, {"Bucket": "b"})
-
-    def choose():
-        page.get_by_role("button", name="GCSArtifactStore").click()
-        field(page, "GCSArtifactStore").locator(".p-select button").press("ArrowDown")
-        page.get_by_role("option", name=store._block_document_name).click()
-
-    assert values(edit(page, saved(ResultsLedger()), {}, choose).store) == values(store)
+    slug = f"gcs-artifact-store/{store._block_document_name}"
+    assert values(edit(page, saved(ResultsLedger()), {"Store": slug}).store) == values(store)
