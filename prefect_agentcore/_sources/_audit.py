@@ -64,7 +64,6 @@ class _Caller:
         return [("line", frame.f_code.co_filename, frame.f_lineno) for frame in self.frames]
 
 
-
 def _caller_of(frame: FrameType | None) -> _Caller | None:
     """None if it is Python's own housekeeping, or Prefect's or ours."""
     if frame and origin_of(frame.f_code.co_filename) is Origin.ENGINE:  # As for each digest that we take.

@@ -14,6 +14,7 @@ from prefect_agentcore.cli._output import note, print_json, print_table, print_t
 from prefect_agentcore.runs import (
     Folder,
     Overview,
+    Question,
     Run,
     RunStatus,
     StepReport,
@@ -24,7 +25,7 @@ from prefect_agentcore.runs import (
 )
 from prefect_agentcore.storage import MAX_IN_FLIGHT, map_requests
 
-_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options")
+_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options", "call")
 
 
 def runs(
@@ -94,7 +95,7 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
             {
                 **summary(record_of(run).overview),
                 "steps": steps,
-                "questions": [{name: getattr(q, name) for name in _QUESTION_FIELDS} for q in run.questions],
+                "questions": [_question_json(question) for question in run.questions],
                 "bill": asdict(run.bill),
             }
         )
@@ -122,6 +123,11 @@ def _note_on(step: StepReport) -> str:
     if step.reused_from:
         return f"Reused from run {step.reused_from}."
     return step.reason or ""
+
+
+def _question_json(question: Question) -> dict[str, Any]:
+    fields = asdict(question)
+    return {name: fields[name] for name in _QUESTION_FIELDS}
 
 
 def summary(overview: Overview) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic_ai import (
     ApprovalRequired,
+    ModelResponse,
     RunContext,
     SkipToolExecution,
     ToolCallPart,
@@ -22,6 +23,7 @@ from prefect_agentcore._models import without_view
 from prefect_agentcore.agents import (
     GatedCall,
     current_step,
+    refusal_without_gate,
     stable_json,
     verdict_in_step,
     with_first_defaults,
@@ -89,7 +91,7 @@ class PermissionGate(StepCapability):
         if verdict.decision == "ask":
             raise ApprovalRequired({"reason": verdict.reason})
         if verdict.decision == "deny":
-            raise SkipToolExecution(ToolDenied(f"Permission denied. {verdict.reason}"))
+            raise _denial(verdict)
         return args
 
     def _gated(
@@ -111,6 +113,7 @@ class PermissionGate(StepCapability):
         return GatedCall(
             call=pending,
             key=tool_call_key(ctx),
+            agent_said=_said_with_the_call(ctx),
             policy=policy.model_dump(mode="json"),
             cwd=self.cwd,
             delegated=self.delegated,
@@ -118,6 +121,35 @@ class PermissionGate(StepCapability):
             judge=judge,
             publish=publish_verdict,
         )
+
+
+async def uphold_refusals(
+    ctx: RunContext[Any], call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+) -> dict[str, Any]:
+    """Before a tool runs: hold back what a person refused while the agent still had a gate."""
+    step = current_step.get()
+    if step is None or not any(id.startswith(f"{call.tool_name}-") for id in step.refused_ids()):
+        return args
+    if any(isinstance(capability, PermissionGate) for capability in ctx.capabilities.values()):
+        return args
+    key = tool_call_key(ctx)
+    args = with_first_defaults(step, key, args, _sent_arguments(call, tool_def, args))
+    pending = ToolCall(call.tool_name, stable_json(args))
+    if refusal := await refusal_without_gate(step, pending, key, _said_with_the_call(ctx)):
+        raise _denial(refusal)
+    return args
+
+
+def _denial(verdict: Verdict) -> SkipToolExecution:
+    return SkipToolExecution(ToolDenied(f"Permission denied. {verdict.reason}"))
+
+
+def _said_with_the_call(ctx: RunContext[Any]) -> str:
+    """The text of the answer that makes the call."""
+    for message in reversed(ctx.messages):
+        if isinstance(message, ModelResponse):
+            return message.text or ""
+    return ""
 
 
 def _sent_arguments(call: ToolCallPart, tool: ToolDefinition, args: dict[str, Any]) -> dict[str, Any]:

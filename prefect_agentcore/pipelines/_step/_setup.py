@@ -19,7 +19,7 @@ from prefect_agentcore.pipelines._step._run_files import RunFiles
 from prefect_agentcore.pipelines._step._stopping import StopSignal
 from prefect_agentcore.pipelines._step._tool_codes import ToolCodes
 from prefect_agentcore.results import Extraction, Extractor, LazyDeps, Ledger, RunInfo, Summarizer
-from prefect_agentcore.runs import Journal, Manifest
+from prefect_agentcore.runs import Answers, Journal, Manifest
 
 _MAX_REASON_CHARS = 2000
 
@@ -36,7 +36,7 @@ class Setup:
     recipes: Mapping[str, tuple[Extractor, ...]]
     """Each step's extractors, by its path."""
     files: RunFiles
-    answers: Mapping[str, bool | str]
+    answers: Answers
     secrets: Secrets
     deps: Mapping[str, Deps]
     summarizers: Mapping[str, Summarizer | None]

@@ -39,6 +39,7 @@ from prefect_agentcore.pipelines._turn._rerun_source import RerunSource
 from prefect_agentcore.results import Ledger
 from prefect_agentcore.runs import (
     INPUT,
+    Answers,
     Claim,
     Folder,
     Journal,
@@ -132,7 +133,7 @@ class Opening:
         initial: Initial,
         trails: Mapping[StepId, Trail],
         *,
-        answers: Mapping[str, bool | str],
+        answers: Answers,
         stop: StopSignal,
         reporter: Reporter,
         with_ledger: bool = True,
