@@ -2,11 +2,11 @@
 
 from prefect_agentcore._sources._audit import listen as listen
 from prefect_agentcore._sources._closures import Closure as Closure
-from prefect_agentcore._sources._code import (
+from prefect_agentcore._sources._code import Code as Code, CodeReader as CodeReader
+from prefect_agentcore._sources._labels import (
     OWN_CODE as OWN_CODE,
-    Code as Code,
-    CodeReader as CodeReader,
     changed_code as changed_code,
+    deps_label as deps_label,
 )
 from prefect_agentcore._sources._project import (
     Project as Project,
@@ -15,6 +15,10 @@ from prefect_agentcore._sources._project import (
     root_of as root_of,
     shown as shown,
 )
-from prefect_agentcore._sources._recordings import Recording as Recording
+from prefect_agentcore._sources._recordings import Recording as Recording, is_being_read as is_being_read
 from prefect_agentcore._sources._syntax import spelled as spelled
-from prefect_agentcore._sources._texts import adopt_package_of as adopt_package_of, filename_of as filename_of
+from prefect_agentcore._sources._texts import (
+    adopt_package_of as adopt_package_of,
+    edited_since_import as edited_since_import,
+    filename_of as filename_of,
+)

@@ -57,11 +57,13 @@ class _Caller:
 
     @property
     def functions(self) -> list[Site]:
-        return [("function", frame.f_code.co_filename, frame.f_code.co_firstlineno) for frame in self.frames]
+        return [
+            Site("function", frame.f_code.co_filename, frame.f_code.co_firstlineno) for frame in self.frames
+        ]
 
     @property
     def lines(self) -> list[Site]:
-        return [("line", frame.f_code.co_filename, frame.f_lineno) for frame in self.frames]
+        return [Site("line", frame.f_code.co_filename, frame.f_lineno) for frame in self.frames]
 
 
 def _caller_of(frame: FrameType | None) -> _Caller | None:
@@ -195,6 +197,11 @@ def _on_process(frame: FrameType, *_: object) -> None:
             recording.note_process()
 
 
+def _on_connect(frame: FrameType, *_: object) -> None:
+    if recording := current.get():
+        recording.has_acted = True
+
+
 def _absolute(path: Any) -> str:
     return os.path.abspath(os.fsdecode(path))
 
@@ -204,6 +211,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "exec": _on_exec,
     "os.rename": _on_rename,
     "os.remove": _on_remove,
+    "socket.connect": _on_connect,
     "os.truncate": _on_truncate,
     "shutil.rmtree": _on_remove,
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"), _on_process),

@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
-import datetime
-import decimal
-import enum
-import fractions
 import functools
-import re
-import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import PurePath
-from types import FunctionType, MappingProxyType, MethodType
-from typing import Any
+from types import FunctionType, MethodType
 
-from pydantic import BaseModel
-
-from prefect_agentcore._common import digest
+from prefect_agentcore._sources._declarations import Caller, callers
 from prefect_agentcore._sources._origins import is_project_code
-from prefect_agentcore._sources._project import home_of, portable
+from prefect_agentcore._sources._project import home_of
+from prefect_agentcore._sources._values import COLLECTIONS, PLAIN, Value, fields_of, is_immutable, value_of
 
 _MAX_DEPTH = 8
-_PLAIN = (
-    *(bytes, int, float, complex, range, type(None), enum.Enum, decimal.Decimal, fractions.Fraction),
-    *(datetime.date, datetime.time, datetime.timedelta, uuid.UUID),
-)
-_WITHOUT_CODE = (*_PLAIN, str, PurePath, re.Pattern, tuple, frozenset, MappingProxyType)
 
 
 class Closure:
@@ -35,27 +20,35 @@ class Closure:
 
     Attributes:
         functions: The project's functions among them and within them.
-        values: The digests of the immutable values, by the variable that holds each.
+        values: The immutable values, by the variable that holds each.
         objects: The classes and the instances, which may lead to more code. By the variable too.
+        callers: The calls that led to its declaration.
     """
 
     def __init__(self, *callables: object) -> None:
         self.functions: list[FunctionType] = []
-        self.values: list[tuple[str, str]] = []
+        self.values: list[tuple[str, Value]] = []
         self.objects: list[tuple[str, object]] = []
         self._seen: dict[int, object] = {}
         self._immutable: list[tuple[str, object]] = []
         for each in filter(None, callables):
             self._take_apart("", each, 0)
-        self.home = home_of(self.functions[0].__code__.co_filename if self.functions else "")
+        self.filename = self.functions[0].__code__.co_filename if self.functions else ""
+        self.home = home_of(self.filename)
         for name, value in self._immutable:
-            self.values.append((name, digest(self._described(value, 0))))
+            self.values.append((name, value_of(value, self.home)))
         del self._seen, self._immutable
+        self.callers: list[Caller] = []
+
+    def note_callers(self) -> None:
+        """While a step is being declared. Their source says what the closure's values cannot."""
+        if self.objects or not all(value.says_all for _, value in self.values):
+            self.callers = callers(self.home)
 
     def _take_apart(self, name: str, thing: object, depth: int) -> None:
-        if depth and _is_immutable(thing):
+        if depth and is_immutable(thing):
             self._immutable.append((name, thing))
-        if depth and not (_is_made_of_code(thing) or issubclass(type(thing), _WITHOUT_CODE)):
+        if depth and not (_is_made_of_code(thing) or issubclass(type(thing), (*PLAIN, *COLLECTIONS))):
             self.objects.append((name, thing))
         if depth > _MAX_DEPTH or id(thing) in self._seen:
             return
@@ -65,48 +58,9 @@ class Closure:
         for part_name, part in _parts(name, thing, is_declared=depth == 0):
             self._take_apart(part_name, part, depth + 1)
 
-    def _described(self, value: object, depth: int) -> object:
-        """JSON that differs where the values do. What may change as the program runs is left out."""
-        if isinstance(value, _PLAIN):
-            return ascii(value)
-        if isinstance(value, str | PurePath):
-            return portable(str(value), self.home)
-        if isinstance(value, re.Pattern):
-            return [ascii(value.pattern), value.flags]
-        if isinstance(value, type):
-            return value.__qualname__
-        if depth > _MAX_DEPTH or not (depth == 0 or _is_immutable(value)):
-            return None
-        parts = [[name, self._described(part, depth + 1)] for name, part in _fields(value)]
-        if isinstance(value, frozenset):
-            return sorted(digest(part) for _, part in parts)
-        return [type(value).__qualname__, parts]
-
-
-def _is_immutable(value: object) -> bool:
-    kind = type(value)
-    if issubclass(kind, (*_WITHOUT_CODE, type)):
-        return True
-    if issubclass(kind, BaseModel):
-        return bool(kind.model_config.get("frozen"))
-    return bool(getattr(getattr(kind, "__dataclass_params__", None), "frozen", False))
-
 
 def _is_made_of_code(thing: object) -> bool:
     return issubclass(type(thing), FunctionType | MethodType | functools.partial)
-
-
-def _fields(value: Any) -> list[tuple[str, object]]:
-    """The parts of an immutable value."""
-    if isinstance(value, tuple | frozenset):
-        return [("", item) for item in value]
-    if isinstance(value, MappingProxyType):
-        return [(ascii(key), item) for key, item in value.items()]
-    if isinstance(value, BaseModel):
-        return list(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
-    return []
 
 
 def _parts(name: str, thing: object, *, is_declared: bool) -> Iterator[tuple[str, object]]:
@@ -124,9 +78,9 @@ def _parts(name: str, thing: object, *, is_declared: bool) -> Iterator[tuple[str
             yield from ((name, value) for _, value in variables if _is_made_of_code(value))
     elif is_declared:
         yield from [(name, type(thing).__call__), ("self", thing), *_attributes(thing)]
-    elif _is_immutable(thing):
-        for _, part in _fields(thing):
-            if not isinstance(part, (*_PLAIN, str)):
+    elif is_immutable(thing):
+        for _, part in fields_of(thing):
+            if not isinstance(part, PLAIN):
                 yield name, part
 
 

@@ -6,16 +6,23 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from prefect_agentcore.results import file_digest
 
 EDITED = "edited"
 """In place of the digest of a file that has changed since it was read. It equals no file's."""
 
-Site = tuple[Literal["line", "function", "loader"], str, int]
-"""Who read: a line, a function by its first line, or the definition of a template loader by its own."""
-ANY_LOADER: Site = ("loader", "", 0)
+
+class Site(NamedTuple):
+    """Who read: a line, a function by its first line, or the definition of a template loader by its own."""
+
+    kind: Literal["line", "function", "loader"]
+    filename: str
+    line: int
+
+
+ANY_LOADER = Site("loader", "", 0)
 
 _MAX_FILES_AT_A_SITE = 50_000
 _IMPORTED_NS = time.time_ns()
@@ -66,7 +73,7 @@ def kept_at(sites: Iterable[Site]) -> list[Read]:
 def forget(filename: str) -> None:
     """A module runs anew, and its caches start empty."""
     for site in list(_reads):
-        if site[1] == filename:
+        if site.filename == filename:
             _reads.pop(site, None)
 
 

@@ -2,8 +2,15 @@
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 
-from prefect_agentcore._sources._references import Function, Reference, local_names, reference_to
+from prefect_agentcore._sources._references import (
+    Function,
+    Reference,
+    local_names,
+    parameters_of,
+    reference_to,
+)
 
 _LEAVES_IT_AS_IT_IS = frozenset(
     {"debug", "info", "warning", "error", "exception", "setLevel", "addHandler", "mkdir", "serve", "deploy"}
@@ -13,35 +20,32 @@ _ADDS = frozenset({"add", "append", "extend", "insert", "setdefault", "update"})
 
 def changed_by(statement: ast.stmt) -> Iterator[Reference]:
     """What a statement changes in place, with the attribute or method that it does so through."""
-    for node in _calls_for_effect(statement):
-        reference = _root_reference(node)
+    for node in calls_for_effect(statement):
+        reference = root_reference(node)
         if reference and reference.attributes and reference.attributes[-1] not in _LEAVES_IT_AS_IT_IS:
             yield reference
     for target in assigned_by(statement):
-        if isinstance(target, ast.Attribute | ast.Subscript) and (reference := _root_reference(target)):
+        if isinstance(target, ast.Attribute | ast.Subscript) and (reference := root_reference(target)):
             yield reference
 
 
-def functions_called_for_effect(statement: ast.stmt) -> Iterator[str]:
-    """As in `register("a", A)` or `@register`."""
-    for reference in map(_root_reference, _calls_for_effect(statement)):
-        if reference and not reference.attributes:
-            yield str(reference.root)
+def changes_a_parameter(function: Function) -> bool:
+    statements = (node for node in ast.walk(function) if isinstance(node, ast.stmt))
+    return any(each.root in parameters_of(function) for node in statements for each in changed_by(node))
 
 
+@lru_cache(maxsize=4096)
 def globals_filled_by(function: Function) -> set[str]:
     """The names outside a function that it assigns, or adds to."""
-    filled = set()
+    filled: set[str] = set()
     for node in ast.walk(function):
-        targets = list(assigned_by(node))
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _ADDS:
-            targets.append(node.func)
-        for target in targets:
-            if not isinstance(target, ast.Name) and (reference := _root_reference(target)):
-                filled.add(str(reference.root))
+        targets = [target for target in assigned_by(node) if not isinstance(target, ast.Name)]
+        if container := _added_to(node):
+            targets.append(container)
+        filled.update(str(reference.root) for reference in map(root_reference, targets) if reference)
         if isinstance(node, ast.Global):
             filled.update(node.names)
-    return filled - local_names(function)
+    return filled - local_names(function) if filled else filled
 
 
 def keeps_results(function: Function) -> bool:
@@ -53,18 +57,24 @@ def keeps_results(function: Function) -> bool:
         return False
     stores: list[ast.expr] = []
     loads: list[Reference | None] = []
+    # Storing in a container loads it too, which is no look at what it holds.
+    containers: list[Reference | None] = []
     for node in ast.walk(function):
         if isinstance(node, ast.Assign | ast.AnnAssign):
             stores += assigned_by(node)
+            containers += (
+                root_reference(each) for each in assigned_by(node) if isinstance(each, ast.Subscript)
+            )
+        elif isinstance(node, ast.Expr) and (container := _added_to(node.value)):
+            stores.append(container)
+            containers.append(root_reference(container))
+        elif container := _added_to(node):  # What `setdefault` gives is used.
+            stores.append(container)
         elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             loads.append(reference_to(node))
     local = local_names(function) - {"self", "cls"} if stores else set()
-    stored = [_root_reference(target) for target in stores]
-    # Storing under a key loads the container too, which is no look at what it holds.
-    by_key = [_root_reference(target) for target in stores if isinstance(target, ast.Subscript)]
-    return any(
-        place and place.root not in local and loads.count(place) > by_key.count(place) for place in stored
-    )
+    places = filter(None, map(root_reference, stores))
+    return any(place.root not in local and loads.count(place) > containers.count(place) for place in places)
 
 
 def names_a_cache(name: str) -> bool:
@@ -90,13 +100,19 @@ def assigned_by(node: ast.AST) -> Iterator[ast.expr]:
             yield target
 
 
-def _calls_for_effect(statement: ast.stmt) -> list[ast.expr]:
+def _added_to(node: ast.AST) -> ast.expr | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _ADDS:
+        return node.func.value
+    return None
+
+
+def calls_for_effect(statement: ast.AST) -> list[ast.expr]:
     if isinstance(statement, ast.Expr):
         return [statement.value] if isinstance(statement.value, ast.Call) else []
     return list(getattr(statement, "decorator_list", ()))
 
 
-def _root_reference(node: ast.AST) -> Reference | None:
+def root_reference(node: ast.AST) -> Reference | None:
     """The name and attributes that an expression starts with: `a.b` of `a.b[0].c()`."""
     while True:
         if reference := reference_to(node):

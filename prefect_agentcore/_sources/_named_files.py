@@ -1,5 +1,6 @@
 """The files that code names, for code that ran before anyone listened to what it opened."""
 
+import ast
 import fnmatch
 import os
 import re
@@ -7,31 +8,38 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 
-from prefect_agentcore._sources._definitions import Definition
+from prefect_agentcore._sources._places import Symbol
 from prefect_agentcore._sources._project import home_of, root_of
 
 _OPENS = re.compile(r"open|read(_\w+)?|\w*load\w*|from_(file|path)|\w+_templates?")
 _LISTS = frozenset({"glob", "rglob", "iglob", "iterdir", "listdir", "scandir", "walk"})
+_WRITE_MODE = re.compile(r"[wax][bt+]*")
 _MAX_NAME_CHARS = 300
 _MAX_FOLDERS = 200
 
 
-def named_files(definitions: Collection[Definition]) -> set[str]:
+def named_files(symbols: Collection[Symbol]) -> set[str]:
     """The absolute paths of the files that some definitions spell out, in their text or their values.
 
     A file is named by its path, by its name in a folder that is named, by its name and its extension
     apart, by a glob, or by its folder where the code lists one.
     """
-    statements = [statement for definition in definitions for statement in definition.statements]
+    statements = [statement for symbol in symbols for statement in symbol.statements]
     called = {name for statement in statements for name in statement.called}
     if not any(map(_OPENS.fullmatch, called)):
         return set()
-    values = [each.place.namespace.get(each.name) for each in definitions]
+    nodes = [node for statement in statements for part in statement.parts for node in ast.walk(part)]
+    outputs: list[ast.AST] = [output for output in map(_written_by, nodes) if output]
+    output_names = {output.id for output in outputs if isinstance(output, ast.Name)}
+    values = [each.place.namespace.get(each.name) for each in symbols if each.name not in output_names]
+    outputs += [each.node for symbol in symbols if symbol.name in output_names for each in symbol.statements]
+    only_written = {node for output in outputs for node in ast.walk(output)}
     texts = {str(value) for value in values if issubclass(type(value), str | PurePath)}
-    texts.update(text for statement in statements for text in statement.texts)
+    constants = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in only_written)
+    texts.update(text for text in constants if isinstance(text, str))
     texts = {text for text in texts if 0 < len(text) < _MAX_NAME_CHARS and text.isprintable()}
 
-    homes = {home_of(each.place.filename) for each in definitions}
+    homes = {home_of(each.place.filename) for each in symbols}
     bases = {os.getcwd(), *homes, *map(root_of, homes), *map(os.path.dirname, homes)}
     folders = _folders(bases, texts)
     names = texts | {stem + end for end in texts if end.startswith(".") for stem in texts}
@@ -41,6 +49,21 @@ def named_files(definitions: Collection[Definition]) -> set[str]:
         for folder in folders - bases or (homes if globs != ["*"] else ()):
             found.update(_listed(folder, globs, deep=bool(called & {"rglob", "walk"})))
     return {os.path.normpath(path) for path in found if os.path.isfile(path)}
+
+
+def _written_by(node: ast.AST) -> ast.expr | None:
+    """The path in a call that opens it for writing."""
+    if not isinstance(node, ast.Call):
+        return None
+    arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+    has_write_mode = any(
+        isinstance(each, ast.Constant) and _WRITE_MODE.fullmatch(str(each.value)) for each in arguments
+    )
+    if isinstance(node.func, ast.Attribute):
+        method = node.func.attr
+        writes = method in ("write_text", "write_bytes") or (method == "open" and has_write_mode)
+        return node.func.value if writes else None
+    return node.args[0] if has_write_mode and node.args and getattr(node.func, "id", "") == "open" else None
 
 
 def _folders(bases: Iterable[str], texts: Collection[str]) -> set[str]:

@@ -7,7 +7,7 @@ import re
 import sys
 from collections import deque
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -28,13 +28,15 @@ class Findings:
     Attributes:
         code: The project's functions and classes.
         modules: The files of the project's modules.
-        models: The models that are set, by what a person would call the setting.
+        models: The models that are set, by the object that is set to each.
+        own_model: Its own name and value, if that is a model's.
         is_overridden: Whether an agent among them is under `override(model=...)`.
     """
 
     code: list[FunctionType | type] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     models: list[tuple[str, str]] = field(default_factory=list)
+    own_model: tuple[str, str] | None = None
     is_overridden: bool = False
 
 
@@ -42,7 +44,7 @@ def look_into(name: str, value: object) -> Findings:
     """It runs none of the project's code, and goes into no library's object beyond its own attributes."""
     found = Findings()
     if _NAMES_A_MODEL.search(name) and (model := _model_id(value)):
-        found.models.append((f"the value of {name}", model))
+        found.own_model = name, model
     pending = deque([(name, value, 0)])
     for _ in range(_MAX_OBJECTS):
         if not pending:
@@ -52,6 +54,11 @@ def look_into(name: str, value: object) -> Findings:
             if depth < _MAX_DEPTH and not issubclass(type(part), str | bytes | int | float | None):
                 pending.append((label + key, part, depth + 1))
     return found
+
+
+def is_an_agent_overridden() -> bool:
+    """Whether any pydantic-ai agent is under `override(model=...)` here, even one that no name leads to."""
+    return any(variable.name == "_override_model" and value for variable, value in copy_context().items())
 
 
 def file_of(kind: type) -> str | None:
@@ -103,9 +110,9 @@ def _note_models(label: str, settings: list[tuple[Any, Any]], found: Findings) -
         # pydantic-ai keeps an override in a context variable, wrapped so that None can be a value.
         if type(value) is ContextVar and (override := value.get(None)):
             found.is_overridden = True
-            found.models.append((f"the model of {label}", f"overridden by {_model_id(override.value)}"))
+            found.models.append((label, f"overridden by {_model_id(override.value)}"))
         elif model := _model_id(value):
-            found.models.append((f"the model of {label}", model))
+            found.models.append((label, model))
 
 
 def _model_id(value: object) -> str | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from prefect_agentcore._sources._origins import is_project_code
 from prefect_agentcore._sources._references import Import
-from prefect_agentcore._sources._scopes import Scope, scope_of
+from prefect_agentcore._sources._scopes import Scope, Statement, scope_of
 from prefect_agentcore._sources._texts import (
     cells,
     is_cell,
@@ -22,6 +22,7 @@ from prefect_agentcore._sources._texts import (
     text_of,
     text_on_disk,
 )
+from prefect_agentcore._sources._values import Value
 
 _INIT = "__init__.py"
 
@@ -34,6 +35,7 @@ class Place:
         module: What a person calls the file. It is empty for a cell.
         namespace: Its globals, if it has run. A function's body has none.
         outer: The scope around a function's body, or the cell that ran before this one.
+        arguments: What a function was given, if it is one that declared the step.
         notebook: All the cells, oldest first, if it is one of them.
     """
 
@@ -43,11 +45,33 @@ class Place:
     namespace: dict[str, Any] = field(default_factory=dict)
     outer: Place | None = None
     notebook: list[Place] = field(default_factory=list)
+    arguments: dict[str, Symbol] = field(default_factory=dict)
 
     @property
     def when_called(self) -> Place:
         """Where its functions find their globals. In a notebook, a later cell may have defined them anew."""
         return self.notebook[-1] if self.notebook else self
+
+
+@dataclass(eq=False)
+class Symbol:
+    """What one scope does to one name: a definition, an import, an argument, or a change to an object.
+
+    Attributes:
+        name: Empty for a step's own function.
+        binds: False if it only changes an object that another scope defines.
+        target: That other scope's symbol, if this one adds to it from afar.
+        value: Of an immutable argument, with the parameter's name.
+    """
+
+    place: Place
+    name: str
+    statements: list[Statement]
+    imports: list[Import] = field(default_factory=list)
+    binds: bool = True
+    target: Symbol | None = None
+    is_argument: bool = False
+    value: tuple[str, Value] | None = None
 
 
 class Places:
@@ -72,6 +96,11 @@ class Places:
             text = text_of(filename) if names else text_on_disk(filename)
             self._by_file[filename] = Place(filename, scope_of(text), _module_name(filename), names)
         return self._by_file[filename]
+
+    def of_caller(self, filename: str, namespace: dict[str, Any]) -> Place:
+        """As `of_file`, given the globals of a step that it declares, which may be another module's."""
+        is_own = is_cell(filename) or namespace.get("__file__") == filename
+        return self.of_file(filename, namespace if is_own else None)
 
     def inside(self, outer: Place, body: Scope) -> Place:
         """Of the body of a function that `outer` defines."""

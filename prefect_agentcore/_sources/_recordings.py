@@ -15,6 +15,11 @@ current: ContextVar[Recording | None] = ContextVar("agentcore_recording", defaul
 running: set[Recording] = set()
 
 
+def is_being_read(name: str) -> bool:
+    """Whether any work that is running has read the file."""
+    return any(recording.has_read(name) for recording in running.copy())
+
+
 class Recording:
     """The files that some code reads while it runs. A recording around it hears of them too.
 
@@ -32,6 +37,8 @@ class Recording:
         before_process: Callable[[], None] | None = None,
     ) -> None:
         self.codes = [code]
+        self.has_acted = False
+        """Whether it has written a file, started a process or opened a connection."""
         self._project = project
         self._before_write = before_write
         self._before_process = before_process
@@ -79,6 +86,7 @@ class Recording:
             self._read[name] = file_digest(path)
 
     def note_write(self, path: str) -> None:
+        self.has_acted = True
         name = self._project.name_of(path)
         if name is not None:
             if self._before_write:
@@ -86,6 +94,7 @@ class Recording:
             self._written.add(name)
 
     def note_process(self) -> None:
+        self.has_acted = True
         if self._before_process:
             self._before_process()
 

@@ -12,8 +12,6 @@ from prefect_agentcore._common import digest
 from prefect_agentcore._sources._mutations import (
     assigned_by,
     changed_by,
-    functions_called_for_effect,
-    globals_filled_by,
     keeps_results,
 )
 from prefect_agentcore._sources._references import (
@@ -21,6 +19,7 @@ from prefect_agentcore._sources._references import (
     Import,
     Reference,
     imports_in,
+    reference_to,
     references_in,
     references_of,
 )
@@ -32,7 +31,7 @@ _NamedFunction = ast.FunctionDef | ast.AsyncFunctionDef
 class Statement:
     """A statement, with the headers of the `if`, `for` and `with` blocks that it stands in."""
 
-    def __init__(self, node: ast.stmt | Function, headers: Sequence[ast.expr] = ()) -> None:
+    def __init__(self, node: ast.stmt | ast.expr, headers: Sequence[ast.expr] = ()) -> None:
         self.node = node
         self.parts = (*headers, node)
         self.is_function = isinstance(node, Function)
@@ -86,11 +85,9 @@ class Statement:
         return [first_line(function) for function in self.functions if keeps_results(function)]
 
     @cached_property
-    def texts(self) -> set[str]:
-        nodes = (node for part in self.parts for node in ast.walk(part))
-        return {
-            node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        }
+    def called_once(self) -> set[str]:
+        """As `called`, without what its functions call."""
+        return set() if self.is_function or isinstance(self.node, ast.ClassDef) else self.called
 
     @cached_property
     def called(self) -> set[str]:
@@ -106,15 +103,15 @@ class Body(Statement):
         bare = copy.copy(function)
         vars(bare).update(decorator_list=[], name="", returns=None, lineno=first_line(function))
         super().__init__(bare)
-        self._function = function
+        self.function = function
 
     @cached_property
     def references(self) -> set[Reference]:
-        return references_of(self._function)
+        return references_of(self.function)
 
     @cached_property
     def caches(self) -> list[int]:
-        functions = (node for node in ast.walk(self._function) if isinstance(node, Function))
+        functions = (node for node in ast.walk(self.function) if isinstance(node, Function))
         return [first_line(function) for function in functions if keeps_results(function)]
 
 
@@ -122,40 +119,72 @@ class Scope:
     """The statements of one block.
 
     Attributes:
+        function: The name of the function whose body it is, if it is one's.
         bindings: By name: the statements that assign or define it.
         changes: By name: the statements that change its object in place, each with what it spells out.
         imports: By name, with star imports under `*`.
     """
 
-    def __init__(self, body: Sequence[ast.stmt]) -> None:
+    def __init__(self, body: Sequence[ast.stmt], function: str = "") -> None:
+        self.function = function
+        self.statements = list(_flattened(body, ()))
         self.bindings: defaultdict[str, list[Statement]] = defaultdict(list)
         self.changes: defaultdict[str, list[tuple[Reference, Statement]]] = defaultdict(list)
         self.imports: defaultdict[str, list[Import]] = defaultdict(list)
         self._body = body
-        self._inner: dict[int, tuple[list[Scope], list[Body]]] = {}
-        statements = list(_flattened(body, ()))
-        for statement in statements:
+        self._at_line: dict[int, tuple[list[Scope], list[Body]]] = {}
+        self._bodies: dict[Function, Scope] = {}
+        for statement in self.statements:
             self._add(statement)
-        for statement in statements:
-            self._add_filling(statement)
 
     def functions_at(self, line: int) -> tuple[list[Scope], list[Body]]:
         """The bodies of the functions around a line, outermost first, and the functions that start on it."""
-        if line not in self._inner:
-            around: list[Scope] = []
-            found: list[Body] = []
-            pending: list[ast.AST] = list(self._body)
-            while pending:
-                node = pending.pop()
-                if hasattr(node, "lineno") and not first_line(node) <= line <= vars(node)["end_lineno"]:
-                    continue
-                if isinstance(node, Function) and first_line(node) == line:
-                    found.append(Body(node))
-                elif isinstance(node, _NamedFunction) and line >= first_line(node.body[0]):
-                    around.append(_scope_of_body(node))
+        if line not in self._at_line:
+            functions = [node for node in self._nodes_at(line) if isinstance(node, Function)]
+            around = (each for each in functions if isinstance(each, _NamedFunction))
+            self._at_line[line] = (
+                [
+                    self.of_body(each)
+                    for each in around
+                    if first_line(each) < first_line(each.body[0]) <= line
+                ],
+                [Body(each) for each in functions if first_line(each) == line],
+            )
+        return self._at_line[line]
+
+    def of_body(self, function: Function) -> Scope:
+        if function not in self._bodies:
+            if isinstance(function, ast.Lambda):
+                self._bodies[function] = Scope([], "lambda")
+            else:
+                self._bodies[function] = Scope(function.body, function.name)
+        return self._bodies[function]
+
+    def call_ending_at(self, line: int | None, column: int | None) -> ast.Call | None:
+        calls = (node for node in self._nodes_at(line or 0) if isinstance(node, ast.Call))
+        return next(
+            (call for call in calls if (call.end_lineno, call.end_col_offset) == (line, column)), None
+        )
+
+    def number_of(self, call: ast.Call) -> int:
+        """Among this scope's calls of the same function, from 1."""
+        called = reference_to(call.func)
+        calls = (
+            node for statement in self._body for node in ast.walk(statement) if isinstance(node, ast.Call)
+        )
+        start = call.lineno, call.col_offset
+        return 1 + sum(
+            reference_to(each.func) == called and (each.lineno, each.col_offset) < start for each in calls
+        )
+
+    def _nodes_at(self, line: int) -> Iterator[ast.AST]:
+        """Those that span a line, outer ones first."""
+        pending: list[ast.AST] = list(self._body)
+        while pending:
+            node = pending.pop()
+            if not hasattr(node, "lineno") or first_line(node) <= line <= vars(node)["end_lineno"]:
+                yield node
                 pending += ast.iter_child_nodes(node)
-            self._inner[line] = around, found
-        return self._inner[line]
 
     def _add(self, statement: Statement) -> None:
         node = statement.node
@@ -171,14 +200,6 @@ class Scope:
         for reference in changed_by(node):
             self.changes[str(reference.root)].append((reference, statement))
 
-    def _add_filling(self, statement: Statement) -> None:
-        assert isinstance(statement.node, ast.stmt)
-        for called in functions_called_for_effect(statement.node):
-            for definition in self.bindings.get(called, ()):
-                if isinstance(definition.node, _NamedFunction):
-                    for name in _filled_by(definition.node):
-                        self.changes[name].append((Reference(name), statement))
-
 
 @lru_cache(maxsize=4096)
 def scope_of(text: str) -> Scope:
@@ -193,14 +214,6 @@ def first_line(node: ast.AST) -> int:
     """As a code object's `co_firstlineno`, which is that of the first decorator."""
     line: int = vars(next(iter(getattr(node, "decorator_list", ())), node))["lineno"]
     return line
-
-
-_filled_by = lru_cache(maxsize=256)(globals_filled_by)
-
-
-@lru_cache(maxsize=256)
-def _scope_of_body(function: _NamedFunction) -> Scope:
-    return Scope(function.body)
 
 
 def _flattened(nodes: Iterable[ast.AST], headers: tuple[ast.expr, ...]) -> Iterator[Statement]:

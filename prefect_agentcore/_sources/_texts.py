@@ -73,6 +73,10 @@ def text_of(filename: str) -> str:
     return "".join(linecache.getlines(filename)) if is_cell(filename) else text_on_disk(filename)
 
 
+def edited_since_import(filename: str) -> bool:
+    return filename in _as_run and text_on_disk(filename) not in ("", _as_run[filename])
+
+
 def is_cell(filename: str) -> bool:
     return filename not in _as_run and filename in linecache.cache and not os.path.isfile(filename)
 

@@ -19,6 +19,7 @@ from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCa
 from prefect_agentcore.agents._running_step import (
     Effects as Effects,
     RunningStep as RunningStep,
+    ToolSource as ToolSource,
     current_step as current_step,
 )
 from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range

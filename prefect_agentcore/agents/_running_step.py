@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -33,6 +34,17 @@ class Effects:
     """A digest of the tool's code."""
     opened: dict[str, str] = field(default_factory=dict)
     """The digests of the project's files that it read."""
+    acted: bool = False
+    """Whether it may have changed anything outside the step."""
+
+
+@dataclass(frozen=True)
+class ToolSource:
+    """A tool that is a Python function, with the `deps` that it is handed, if any."""
+
+    name: str
+    function: Callable[..., Any]
+    deps: Any = None
 
 
 class RunningStep(Protocol):
@@ -64,17 +76,17 @@ class RunningStep(Protocol):
     def refused_ids(self) -> list[str]:
         """The ids of the step's questions to which a person has said no, also on earlier inputs."""
 
-    def collecting_effects(self, key: str, tool: object) -> AbstractContextManager[Effects]:
+    def collecting_effects(self, key: str, tool: ToolSource | None) -> AbstractContextManager[Effects]:
         """Around the tool call named `key`. Its effects are complete once the block has ended.
 
         Args:
-            tool: Its function, or None if another process runs it.
+            tool: None if another process runs it.
         """
 
     async def store_edits(self) -> None:
         """After a tool call: store what it did to files that steps have read."""
 
-    def is_outdated(self, effects: Effects, tool: object) -> bool:
+    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
         """Whether a stored tool call must be made anew, since its code or a file that it read has changed."""
 
     def repeat_effects(self, key: str, effects: Effects) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from prefect_agentcore._common import encode
-from prefect_agentcore.agents._running_step import Effects, RunningStep
+from prefect_agentcore.agents._running_step import Effects, RunningStep, ToolSource
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,22 @@ async def call_tool_once(
     key: str,
     run: Callable[[], Awaitable[ToolOutcome]],
     *,
-    tool: object,
+    tool: ToolSource | None,
     durable: bool = True,
 ) -> ToolOutcome:
     """The outcome of the tool call named `key`: an earlier attempt's, or else what `run` gives.
 
     Args:
-        tool: Its function, or None if another process runs it.
+        tool: None if another process runs it.
         durable: False for a tool that runs in every attempt. One that a person approved is stored anyway.
     """
     was_approved = key in step.activity.asked.values()
     if earlier := step.calls.find(key):
         outcome = _OUTCOME.validate_python(earlier.answer)
         effects = outcome.effects
-        if was_approved or not await asyncio.to_thread(step.is_outdated, effects, tool):
+        if not await asyncio.to_thread(step.must_call_again, effects, tool, approved=was_approved):
             step.calls.replay(key)
-            if effects != Effects(code=effects.code):
+            if effects != Effects(code=effects.code, acted=effects.acted):
                 await asyncio.to_thread(step.repeat_effects, key, effects)
             return outcome
 

@@ -18,7 +18,7 @@ from pydantic_ai import (
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from prefect_agentcore._common import digest
-from prefect_agentcore.agents import RunningStep, Ticketing, ToolOutcome, call_tool_once
+from prefect_agentcore.agents import RunningStep, Ticketing, ToolOutcome, ToolSource, call_tool_once
 from prefect_agentcore.pydantic_ai._own_tools import is_own
 from prefect_agentcore.pydantic_ai._tool_results import delivered, is_small_text, outcome_of
 
@@ -29,12 +29,14 @@ def tool_call_key(ctx: RunContext[Any]) -> str:
     return digest(answer and answer.timestamp.timestamp(), ctx.tool_call_id, ctx.tool_name)
 
 
-def _function_of(tool: ToolsetTool[Any]) -> object:
+def _source_of(tool: ToolsetTool[Any], ctx: RunContext[Any]) -> ToolSource | None:
     """The Python function behind a tool. None if it has none, as an MCP server's has not."""
     while source := getattr(tool, "source_tool", None):
         tool = source
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return getattr(schema, "function", None)
+    if schema is None or not hasattr(schema, "function"):
+        return None
+    return ToolSource(tool.tool_def.name, schema.function, ctx.deps if schema.takes_ctx else None)
 
 
 @dataclass
@@ -63,7 +65,7 @@ class RecordedToolset(WrapperToolset[Any]):
 
         key = tool_call_key(ctx)
         outcome = await call_tool_once(
-            self.step, key, run, tool=_function_of(tool), durable=tool.tool_def.durable is not False
+            self.step, key, run, tool=_source_of(tool, ctx), durable=tool.tool_def.durable is not False
         )
         if self.step.calls.find(key):
             self.on_answer_used()

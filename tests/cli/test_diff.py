@@ -114,7 +114,7 @@ def test_edited_and_new_steps_are_put_down_to_the_code(diff):
         {"key": "b", "change": "added", "after": None},
     ]
     assert causes(found) == {
-        "a": ["code: its code differs"],
+        "a": ["code: the value of value differs"],
         "b": ["code: the first run's pipeline has no step b"],
     }
 
@@ -304,7 +304,7 @@ def looking(place):
         (
             ["No."],
             {"prompt": "Hi."},
-            "unknown: its requests to models differ, and the records do not show why",
+            "prompt: its prompts differ",
         ),
         ([looking("a"), looking("a"), "Yes."], {"time": 2}, "unknown: no recorded input differs"),
     ],

@@ -40,7 +40,7 @@ def reexported(ctx):
 
 @step
 def starred(ctx):
-    return {"starred": LIMIT}
+    return {"starred": [LIMIT, NOTES]}
 
 @step
 def namespaced(ctx):
@@ -143,17 +143,49 @@ def ask(name, who):
 
 frozen = make("frozen", Options(int(os.environ.get("DEPTH", 1)), frozenset("abc")), prompts.ROOT / "data")
 handed = ask("handed", agents.critic)
+
+def built(name, prompt):
+    inner = agents.Agent(agents.TestModel(), instructions=prompt)
+    return step(lambda ctx: {name: inner.run_sync("Go.").output}, name=name)
+
+def configured(name, config, retries=0):
+    return step(lambda ctx: {name: config["prompt"]}, name=name, retries=retries)
+
+def dated(name, when):
+    return step(lambda ctx: {name: str(when)}, name=name)
+
+class Classifier:
+    def __init__(self, prompt):
+        self.agent = agents.Agent(agents.TestModel(), instructions=prompt)
+
+    def run(self, ctx):
+        return {"method": self.agent.run_sync("Go.").output}
+
+from_text = built("from_text", prompts.GIVEN)
+inline = ask("inline", agents.Agent(agents.TestModel(), instructions=Path("prompts/inline.md").read_text()))
+from_dict = configured("from_dict", {"prompt": prompts.IN_A_DICT}, retries=1)
+method = step(Classifier(prompts.FOR_A_CLASS).run, name="method")
+stamped = dated("stamped", (prompts.NOW, prompts.RUN_ID))
+
+@step(for_each="names", concurrency=1)
+def filled(ctx):
+    return loaders.question(ctx.item)
 """
 
 FILES = {
     "pipeline.py": pipeline_file(STEPS, "deps=loaders.make_deps"),
     "prompts.py": """
+        import datetime, uuid
         import random, time
         from pathlib import Path
 
         ROOT = Path(__file__).parent
         STARTED = time.time()
         SALT = random.random()
+        NOW, RUN_ID = datetime.datetime.now(), uuid.uuid4()
+        GIVEN = "Given."
+        IN_A_DICT = "In a dict."
+        FOR_A_CLASS = "For a class."
         TONE = "kindly"
         TRIAGE = f"Sort the ticket, {TONE}."
         FAREWELL = "Goodbye."
@@ -167,7 +199,7 @@ FILES = {
         def unrelated():
             return "one"
     """,
-    "constants.py": "LIMIT = 3\nOTHER = 4\n",
+    "constants.py": "LIMIT = 3\nOTHER = 4\nNOTES = []\n\ndef remember(note):\n    NOTES.append(note)\n",
     "lazy.py": "from pathlib import Path\nNOTE = 'late' + Path('prompts/late.md').read_text()\nSPARE = 1\n",
     "plugin.py": "TEXT = 'plugged'\n",
     "app/__init__.py": "from .common import shared\n",
@@ -201,7 +233,8 @@ FILES = {
         idle = Agent(TestModel(), instructions="Wait.")
     """,
     "tools.py": '''
-        from agents import idle, writer
+        from agents import critic, idle, writer
+        from constants import remember
 
         HANDLERS = {}
 
@@ -221,6 +254,19 @@ FILES = {
         @idle.tool_plain
         def rest() -> int:
             return 7
+
+        def equip(agent):
+            @agent.tool_plain
+            def weigh() -> int:
+                return 100
+
+        def measure() -> int:
+            return 200
+
+        equip(writer)
+        for tool in (measure,):
+            writer.tool_plain(tool)
+        remember("noted")
     ''',
     "loaders.py": """
         from functools import lru_cache
@@ -232,6 +278,7 @@ FILES = {
         letters = Environment(loader=FileSystemLoader(HERE / "letters"))
         pages = Environment(loader=FileSystemLoader(HERE / "pages"))
         _seen = {}
+        _questions = {}
 
         def read(name):
             return (HERE / "prompts" / f"{name}.md").read_text()
@@ -245,6 +292,11 @@ FILES = {
                 _seen[name] = read(name)
             return _seen[name]
 
+        def question(name):
+            if not _questions:
+                _questions.update(dict.fromkeys("ab", read("questions")))
+            return _questions[name]
+
         def render(name):
             return letters.get_template(name).render()
 
@@ -256,7 +308,7 @@ FILES = {
     **dict.fromkeys(
         [
             *(f"prompts/{name}.md" for name in ["style", "sheet", "unused", "late", "direct", "a", "b"]),
-            *(f"prompts/{name}.md" for name in ["cached", "hand", "deps"]),
+            *(f"prompts/{name}.md" for name in ["cached", "hand", "deps", "inline", "questions"]),
             *["letters/footer.j2", "letters/never.j2", "pages/page.j2", "data/threaded.txt", "README.md"],
             *[".env", "logs/today.txt", ".cache/page.txt", "keys/server.pem", "env/lib/data.txt"],
         ],
@@ -282,7 +334,7 @@ MUST_BE_STALE = [
     ("agents.py", "Find faults.", "Praise.", ["handed"], "agents.critic"),
     ("tools.py", "41", "42", ["agent"], "what tools adds to agents.writer"),
     ("tools.py", "the words", "the lines", ["agent"], "the docstring of what tools adds to agents.writer"),
-    ("tools.py", "handled", "dropped", ["registered"], "tools.HANDLERS, tools.first"),
+    ("tools.py", "handled", "dropped", ["registered"], "tools.first, what tools adds to tools.HANDLERS"),
     ("prompts/style.md", "v1", "v2", ["at_import"], "prompts/style.md"),
     ("prompts/sheet.md", "v1", "v2", ["at_import"], "prompts/sheet.md"),
     ("prompts/direct.md", "v1", "v2", ["direct"], "prompts/direct.md"),
@@ -294,6 +346,20 @@ MUST_BE_STALE = [
     ("data/threaded.txt", "v1", "v2", ["threaded"], "data/threaded.txt"),
     ("prompts/deps.md", "v1", "v2", ["with_deps"], "prompts/deps.md"),
     ("loaders.py", '"made"', '"built"', ["with_deps"], "deps"),
+    ("prompts.py", "Given.", "Taken.", ["from_text"], "the value of prompt"),
+    ("prompts/inline.md", "v1", "v2", ["inline"], "prompts/inline.md"),
+    ("prompts.py", "In a dict.", "Listed.", ["from_dict"], "prompts.IN_A_DICT"),
+    ("prompts.py", "For a class.", "Classy.", ["method"], "prompts.FOR_A_CLASS"),
+    ("tools.py", "100", "101", ["agent"], "tools.equip"),
+    ("tools.py", "200", "201", ["agent"], "tools.measure"),
+    ("tools.py", '"noted"', '"jotted"', ["starred"], "what tools adds to constants.NOTES"),
+    (
+        "tools.py",
+        "def equip",
+        "@critic.instructions\ndef told(): ...\ndef equip",
+        ["handed"],
+        "agents.critic",
+    ),
 ]
 
 MUST_NOT_BE_STALE = [
@@ -316,6 +382,7 @@ MUST_NOT_BE_STALE = [
     ("tools.py", "return 7", "return 8"),
     ("pipeline.py", "@step\ndef constant", "@step(retries=2, tags=['x'])\ndef constant"),
     ("pipeline.py", "import agents\nimport loaders", "import loaders\nimport agents"),
+    ("pipeline.py", "retries=1)", "retries=4)"),
     ("letters/never.j2", "v1", "v2"),
     ("README.md", "v1", "v2"),
     ("prompts/direct.md", "v1", "v1"),
@@ -382,6 +449,7 @@ def test_a_file_that_was_missing_and_now_exists(interrupted):
 def test_a_cached_file_counts_for_a_step_that_never_opened_it(interrupted):
     opened = {record.label: list(record.opened) for record in record_of(open_run("last")).steps}
     assert (opened["cached_again"], opened["by_hand_again"]) == (["prompts/cached.md"], ["prompts/hand.md"])
+    assert opened["filled[a]"] == opened["filled[b]"] == ["prompts/questions.md"]
 
 
 @pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])

@@ -49,6 +49,7 @@ EARLY = {
         with open(FOLDER / "settings.json") as file:
             SETTINGS = json.load(file)
         EXAMPLES = {path.stem: path.read_text() for path in (FOLDER / "examples").glob("*.txt")}
+        LOGGED = open("prompts/log.txt", "a").write("x")
         TEMPLATE = jinja2.Environment(loader=jinja2.FileSystemLoader(FOLDER)).get_template("letter.j2")
     """,
     **{f"prompts/{name}.md": "v1" for name in ["plain", "joined", "stem", "spare", "warm"]},
@@ -58,6 +59,7 @@ USES = {
     "plain": ("PLAIN", ["plain.md"]),
     "joined": ("JOINED", ["joined.md"]),
     "stem": ("BY_STEM", ["stem.md"]),
+    "logged": ("LOGGED", []),
     "warm": ("cached('warm')", ["warm.md"]),
     "settings": ("SETTINGS", ["settings.json"]),
     "examples": ("EXAMPLES", ["examples/a.txt"]),
@@ -72,7 +74,9 @@ def test_files_read_at_import_count_whatever_the_order_of_imports(project, is_fi
         "import prompts\n" + pipeline_file(steps) if is_first else pipeline_file(f"import prompts\n{steps}")
     )
     run_script(project.write({**EARLY, "pipeline.py": source + RUN}))
-    assert opened() == {name: [f"prompts/{file}" for file in files] for name, (_, files) in USES.items()}
+    assert opened() == {
+        name: [f"prompts/{file}" for file in files] for name, (_, files) in USES.items() if files
+    }
 
 
 def test_a_step_in_another_process_has_the_same_inputs(project):
@@ -127,10 +131,11 @@ def test_an_installed_project_is_still_a_project(project):
     assert ("shop.prompts.TEXT" in record.uses, list(record.opened)) == (True, ["project:a.md"])
 
 
-def test_a_record_describes_the_code_that_ran_and_not_a_later_edit(project):
+def test_a_record_describes_the_code_that_ran_and_not_a_later_edit(project, caplog):
     steps = "import prompts\n@step\ndef ask(ctx):\n    return {'ask': prompts.PLAIN + prompts.BY_STEM}\n"
     flow = project.write({**EARLY, "pipeline.py": pipeline_file(steps)}).load()
     project.edit("prompts.py", 'load("stem")', 'load("spare")')
     project.edit("prompts/plain.md", "v1", "v2")
     flow()
+    assert "prompts.py, prompts/plain.md changed after this process imported it" in caplog.text
     assert project.would_be_stale() == {"ask": "prompts.BY_STEM, prompts/plain.md changed"}

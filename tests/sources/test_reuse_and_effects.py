@@ -1,5 +1,6 @@
 """What an edit means for later runs, for effects that must not repeat, and for the run's own edits."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -9,11 +10,11 @@ import pytest
 from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
 
-from prefect_agentcore import open_run, step
+from prefect_agentcore import open_run, resume, step
 from prefect_agentcore.cli import main
 from prefect_agentcore.errors import RunRefusedError
 from prefect_agentcore.pydantic_ai import StepSupport
-from tests.support.pipelines import flow_of, statuses
+from tests.support.pipelines import Switch, flow_of, statuses
 from tests.support.projects import pipeline_file, stale
 
 LABELLING = {
@@ -111,6 +112,17 @@ def test_a_result_made_under_an_override_is_neither_offered_nor_taken(project, s
     assert statuses(runs[-1]) == {"label": "restored"}
 
 
+def test_an_override_of_an_agent_that_a_function_keeps_is_not_offered(project):
+    @functools.cache
+    def agent():
+        return Agent(TestModel(custom_output_text="real"))
+
+    flow = flow_of(step(lambda ctx: {"label": agent().run_sync("Go.").output}, name="label", reuse=True))
+    with agent().override(model=TestModel(custom_output_text="fake")):
+        flow()
+    assert flow().state["label"] == "real"
+
+
 def test_an_override_inside_the_step_is_not_offered(project):
     def label(ctx):
         agent = Agent(TestModel(), capabilities=[StepSupport()])
@@ -149,7 +161,11 @@ def test_a_finished_effect_and_its_ancestors_are_kept_with_a_warning(project, ca
     run = project.resume()
     assert (stale(run), run.state["draft"]) == ({"aside": "prompts.DRAFT changed"}, "one text")
     assert "draft is kept, although prompts.DRAFT changed" in caplog.text
-    assert "send is kept, although address.txt changed" in caplog.text
+    assert (
+        f"not idempotent. To run it again: prefect-agentcore rerun {run.id} --from send --force"
+        in caplog.text
+    )
+    assert run.steps["send"].reason == "It was kept, although address.txt changed."
 
 
 def test_an_edit_to_its_own_file_still_stops_before_an_effect_is_repeated(project):
@@ -205,6 +221,50 @@ def test_someone_elses_edit_while_a_step_runs_is_staleness(project, watch):
     with subprocess.Popen([sys.executable, "-c", script]):
         project.run_until_the_last_step()
     assert project.would_be_stale() == {"read": "spec.txt changed"}
+
+
+def test_a_file_read_between_two_writes_of_a_parallel_step_is_not_stale(project):
+    steps = """
+        import threading
+        written, read = threading.Event(), threading.Event()
+
+        @step
+        def writer(ctx):
+            Path("notes.md").write_text("one")
+            written.set(), read.wait(60)
+            Path("notes.md").write_text("two")
+            written.clear()
+
+        @step
+        def reader(ctx):
+            written.wait(60)
+            ctx.state["notes"] = Path("notes.md").read_text()
+            read.set()
+            while written.is_set():
+                read.wait(0.01)
+    """
+    project.write({"pipeline.py": pipeline_file(steps)}).run_until_the_last_step()
+    assert stale(project.resume()) == {}
+
+
+def test_a_class_as_the_deps_factory_counts(project):
+    steps = "from services import Services\n@step\ndef ask(ctx):\n    return {'ask': ctx.deps.answer()}\n"
+    services = "class Services:\n    def answer(self):\n        return 'old'\n"
+    files = {"pipeline.py": pipeline_file(steps, "deps=Services"), "services.py": services}
+    project.write(files).run_until_the_last_step()
+    project.edit("services.py", "old", "new")
+    assert project.would_be_stale() == {"ask": "services.Services (in deps) changed"}
+
+
+def test_a_list_that_collects_calls_is_no_part_of_a_step(project):
+    def building(calls, switch):
+        first = step(lambda ctx: calls.append(1), name="first")
+        return flow_of(first, step(switch.check, after=first))
+
+    with pytest.raises(RuntimeError):
+        building([], switch := Switch())()
+    switch.broken, later_calls = False, []
+    assert (resume(building(later_calls, switch), "last").status, later_calls) == ("done", [])
 
 
 def test_a_watch_glob_that_matches_nothing_warns_once(project, caplog):

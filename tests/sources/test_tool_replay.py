@@ -6,8 +6,11 @@ from tests.support.projects import pipeline_file
 
 FILES = {
     "notes.txt": "v1",
+    "contacts.txt": "v1",
     "tools.py": """
         from pathlib import Path
+
+        from pydantic_ai import RunContext
 
         CALLS = []
 
@@ -18,6 +21,27 @@ FILES = {
         def tidy() -> str:
             CALLS.append("tidy")
             return "tidied"
+
+        def mail() -> str:
+            CALLS.append("mail")
+            Path("outbox.txt").write_text(Path("contacts.txt").read_text())
+            return "mailed"
+
+        class Index:
+            def search(self) -> str:
+                return self._hits()
+
+            def _hits(self):
+                CALLS.append("search")
+                return "few"
+
+        def ask(ctx: RunContext) -> str:
+            return ctx.deps.reply()
+
+        class Desk:
+            def reply(self):
+                CALLS.append("ask")
+                return "perhaps"
     """,
     "pipeline.py": pipeline_file("""
         import tools
@@ -25,11 +49,12 @@ FILES = {
         from pydantic_ai.models.test import TestModel
         from prefect_agentcore.pydantic_ai import StepSupport
 
-        agent = Agent(TestModel(), tools=[tools.look, tools.tidy], capabilities=[StepSupport()])
+        TOOLS = [tools.look, tools.tidy, tools.mail, tools.Index().search, tools.ask]
+        agent = Agent(TestModel(), tools=TOOLS, capabilities=[StepSupport()])
 
         @step
         def work(ctx):
-            output = agent.run_sync("Go.").output
+            output = agent.run_sync("Go.", deps=tools.Desk()).output
             if os.environ.get("EDIT"):
                 Path("notes.txt").write_text("own")
             assert not os.environ.get("BROKEN"), "broken"
@@ -50,6 +75,8 @@ def calls():
         (("notes.txt", "v1", "v1"), [], "saw v1"),
         (("notes.txt", "v1", "v2"), ["look"], "saw v2"),
         (("tools.py", "tidied", "cleaned"), ["tidy"], "cleaned"),
+        (("tools.py", "few", "many"), ["search"], "many"),
+        (("tools.py", "perhaps", "surely"), ["ask"], "surely"),
     ],
 )
 def test_only_the_call_whose_inputs_changed_is_made_again(project, edit, repeated, output):
@@ -57,6 +84,24 @@ def test_only_the_call_whose_inputs_changed_is_made_again(project, edit, repeate
     project.edit(*edit)
     assert output in project.resume().state["work"]
     assert calls() == repeated
+
+
+def test_a_call_that_had_an_effect_is_replayed_with_a_warning(project, caplog):
+    project.write(FILES).run_until_the_last_step()
+    project.edit("contacts.txt", "v1", "v2")
+    project.resume()
+    assert calls() == []
+    assert "work is given the earlier result of mail, although contacts.txt changed" in caplog.text
+
+
+def test_a_stale_step_makes_every_call_anew_whose_inputs_changed(project):
+    project.write(FILES).edit(
+        "pipeline.py", '    assert not os.environ.get("BROKEN"), "broken"\n    return', "    return"
+    )
+    project.run_until_the_last_step()
+    project.edit("contacts.txt", "v1", "v2")
+    project.resume()
+    assert calls() == ["mail"]
 
 
 def test_the_steps_own_edit_repeats_no_call(project, monkeypatch):

@@ -171,6 +171,7 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
         declared.task_options["retries"] = 0  # Not the default from Prefect's settings.
     adopt_package_of(body)
     declared.closure = Closure(body, declared.skip_when)
+    declared.closure.note_callers()
     work = body, declared.skip_when, options.get("version")
     declared.code, declared.format1_code = fingerprint(*work, home=declared.closure.home), fingerprint(*work)
     return declared

@@ -11,19 +11,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from prefect_agentcore._sources import Code
 from prefect_agentcore.agents import (
     Activity,
     CallLog,
     Effects,
     Repeats,
     ReportedCalls,
+    ToolSource,
     Unanswered,
     current_step,
 )
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
-from prefect_agentcore.pipelines._state import Row, State, Transaction
+from prefect_agentcore.pipelines._state import Row, State, Transaction, name_changes
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._step_files import StepFiles
+from prefect_agentcore.pipelines._step._tool_codes import digest_of, may_act
 from prefect_agentcore.pipelines._step._work import Assignment
 from prefect_agentcore.results import Cut, Recorder, ResultsView
 from prefect_agentcore.runs import AskedCall, Checkpoint, Question, question_key
@@ -70,7 +73,7 @@ class Attempt:
         self.recording = files.new_recording(assignment.sources)
         self.recording.note_files(start.opened)
         self._files = files
-        self._may_repeat = assignment.is_idempotent
+        self._assignment = assignment
         self._series = assignment.series
         self._start = start
         self._tool_writes = dict(start.tool_writes)
@@ -91,6 +94,7 @@ class Attempt:
         if deps.code not in self.recording.codes:
             self.recording.codes.append(deps.code)
             self.uses |= deps.code.digests
+            self.overridden |= deps.code.is_overridden
         made = deps.get(self.setup.files.project)
         self.recording.add(deps.opened)
         return made
@@ -159,9 +163,10 @@ class Attempt:
         self.reported_calls.checkpoint_stored()
 
     @contextmanager
-    def collecting_effects(self, key: str, tool: object) -> Iterator[Effects]:
-        effects = Effects(code=self.setup.tools.digest_of(tool))
-        recording = self._files.tool_recording(self.setup.tools.code_of(tool))
+    def collecting_effects(self, key: str, tool: ToolSource | None) -> Iterator[Effects]:
+        codes = self._codes_of(tool)
+        effects = Effects(code=digest_of(*codes))
+        recording = self._files.tool_recording(codes[0])
         if tool is None:  # It is a server's, which may edit files as a process of the step's own could.
             self._files.note_process()
         first_read, first_ticket = len(self.transaction.reads), len(self.tickets)
@@ -174,6 +179,7 @@ class Attempt:
         with self.transaction.watching(note), recording.listening():
             yield effects
         effects.opened = recording.files()
+        effects.acted = recording.has_acted or may_act(codes[0])
         recorded = self.recorder.in_order(since=first_recorded)
         effects.reads = list(self.transaction.reads)[first_read:]
         effects.files, effects.facts = list(recorded.files), list(recorded.facts)
@@ -184,12 +190,28 @@ class Attempt:
         if self._files.has_edited:
             await asyncio.to_thread(self._files.store_edits)
 
-    def is_outdated(self, effects: Effects, tool: object) -> bool:
-        if not self._may_repeat or effects.answered:
+    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
+        changed = self._files.edited_from_outside(effects.opened)
+        if effects.code not in ("", digest_of(*self._codes_of(tool))):
+            changed.insert(0, "its code")
+        if tool is None or not changed:
             return False
-        return effects.code not in ("", self.setup.tools.digest_of(tool)) or not self._files.still_hold(
-            effects.opened
-        )
+        # A stale step is done anew as a whole. In unfinished work, an effect is never repeated unasked.
+        is_guarded = approved or effects.answered or not self._assignment.is_idempotent
+        if is_guarded or (effects.acted and not self._assignment.was_stale):
+            self.setup.reporter.warn(
+                f"{self.slot.label} is given the earlier result of {tool.name}, although "
+                f"{name_changes(changed)}: that call may have had an effect. Rerun the step to make it again."
+            )
+            return False
+        self.setup.reporter.log(f"{self.slot.label} calls {tool.name} again: {name_changes(changed)}")
+        return True
+
+    def _codes_of(self, tool: ToolSource | None) -> list[Code]:
+        """Its own, and that of the `deps` factory if it may have been handed what that made."""
+        deps = self.setup.deps[self.slot.pipeline].code
+        has_deps = tool is not None and tool.deps is not None and deps in self.recording.codes
+        return [self.setup.tools.code_of(tool), *([deps] if has_deps else [])]
 
     def repeat_effects(self, key: str, effects: Effects) -> None:
         self.recording.add(effects.opened)

@@ -121,7 +121,7 @@ class Reuse:
         record = folder.record(offer.record)
         if record and not record.uses:
             record = _as_last_stored(folder, record)
-            if not record.uses and self._execution.assignment.reason:
+            if not record.uses and self._execution.assignment.was_stale:
                 return None  # This step is stale, and that record cannot show that it is not.
         if record is None or not self._has_same_inputs(record):
             return None

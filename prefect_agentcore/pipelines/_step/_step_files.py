@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TypedDict
 
 from prefect_agentcore._common import AgentcoreError
-from prefect_agentcore._sources import Code, Recording, shown
+from prefect_agentcore._sources import Code, Recording, is_being_read, shown
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._watched_files import Digests, WatchList, differences, without_left_out
 from prefect_agentcore.results import matches
@@ -46,6 +46,7 @@ class StepFiles:
         self._before: dict[str, str] = {}
         self._before_process: dict[WatchList, dict[str, str]] | None = None
         self._last_stored: dict[str, str] = {}
+        self._announced = 0
         self._numbers = itertools.count(1)
         self._lock = threading.RLock()
 
@@ -77,9 +78,9 @@ class StepFiles:
                 self._latest = edits, self._run.watched(self._watch)
             return self._latest[1]
 
-    def still_hold(self, opened: Digests) -> bool:
-        """Whether nobody but the run has edited these files since they were read."""
-        return not self._run.edited_from_outside(opened, self._run.digests_now(opened))
+    def edited_from_outside(self, opened: Digests) -> list[str]:
+        """Those of the files that someone other than the run has edited since they were read."""
+        return [*map(shown, self._run.edited_from_outside(opened, self._run.digests_now(opened)))]
 
     def note_process(self) -> None:
         """From now on, any change may be the step's own."""
@@ -132,12 +133,14 @@ class StepFiles:
     def _note_write(self, name: str) -> None:
         with self._lock:
             self._run.edits += 1
-            if name not in self._before:
+            is_first = name not in self._before
+            if is_first:
                 self._before[name] = self._run.project.digest_of(name)
-            is_input = name in self._run.opened or (self._recording and self._recording.has_read(name))
-            if is_input and name not in self._last_stored and len(self._last_stored) < _MAX_ANNOUNCED:
-                self._last_stored[name] = self._before[name]
-                self._store({name: (self._before[name], UNFINISHED_EDIT)})
+            # Another step may have read it between two writes of this one.
+            if self._announced < _MAX_ANNOUNCED and (name in self._run.opened or is_being_read(name)):
+                self._announced += 1
+                before = self._before[name] if is_first else self._run.project.digest_of(name)
+                self._store({name: (before, UNFINISHED_EDIT)})
 
     def _inputs(self) -> set[str]:
         return self._run.opened.union(self._recording.names_read() if self._recording else ())

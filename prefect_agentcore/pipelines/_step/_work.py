@@ -39,6 +39,8 @@ class Assignment:
     """Its fingerprint, and then any other that a release gave the same code."""
     sources: Code
     is_idempotent: bool = True
+    was_stale: bool = False
+    """Whether it had finished, and runs again because that result no longer holds."""
     given: str = ""
     reads: dict[str, str] = field(default_factory=dict)
     reason: str | None = None

@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
 
-from prefect_agentcore._sources import OWN_CODE, Closure, Code, CodeReader, Project
+from prefect_agentcore._common import first_names
+from prefect_agentcore._sources import (
+    Closure,
+    Code,
+    CodeReader,
+    Project,
+    deps_label,
+    edited_since_import,
+    shown,
+)
 from prefect_agentcore.pipelines._declare import Definition, TaskStep
 from prefect_agentcore.pipelines._step import Deps, without_left_out
 from prefect_agentcore.runs import StepRecord
@@ -13,7 +24,9 @@ from prefect_agentcore.runs import StepRecord
 class StepCodes:
     """It is all read before any step runs, since a step may change the objects that others use."""
 
-    def __init__(self, definition: Definition, project: Project) -> None:
+    def __init__(self, definition: Definition, project: Project, warn: Callable[[str], None]) -> None:
+        self._outdated: set[str] = set()
+        self._checked: set[str] = set()
         self._project = project
         self._named: dict[TaskStep, dict[str, str]] = {}
         self._reader = CodeReader()
@@ -21,7 +34,15 @@ class StepCodes:
             step: self._settled(self._reader.code_of(step.closure))
             for step in definition.task_steps().values()
         }
-        self._factories = definition.inherited("deps")
+        factories = definition.inherited("deps")
+        # Pipelines that have the same factory share what it makes.
+        deps = {id(each): Deps(each, self._deps_code(each)) for each in factories.values()}
+        self.deps_by_pipeline = {path: deps[id(factory)] for path, factory in factories.items()}
+        if self._outdated:
+            warn(
+                f"{first_names(sorted(self._outdated), 3)} changed after this process imported it, so steps "
+                "get the earlier version. Restart the process, or reload the module."
+            )
 
     def of(self, step: TaskStep) -> Code:
         return self._codes[step]
@@ -41,20 +62,19 @@ class StepCodes:
             self._named[step] = without_left_out(named, step.watch, self._project)
         return replace(record, uses=dict(code.digests), opened=self._named[step])
 
-    def deps_by_pipeline(self) -> dict[str, Deps]:
-        """Pipelines that have the same factory share what it makes."""
-        deps = {id(each): Deps(each, self._deps_code(each)) for each in self._factories.values()}
-        return {path: deps[id(factory)] for path, factory in self._factories.items()}
-
     def _settled(self, code: Code) -> Code:
         """With the digests of its files taken now: a step may edit them, or run on another machine."""
         for path, read in code.read_at_import.items():
-            if self._project.input_name(path):
-                read.digest_then()
+            name = self._project.input_name(path)
+            if name and read.digest_then() != self._project.digest_of(name):
+                self._outdated.add(shown(name))
+        self._outdated.update(
+            os.path.basename(file) for file in code.files - self._checked if edited_since_import(file)
+        )
+        self._checked |= code.files
         return code
 
     def _deps_code(self, factory: object) -> Code:
         """Its source alone. The values that it holds are often addresses and keys, which change no result."""
-        code = self._settled(self._reader.code_of(Closure(factory), source_only=True))
-        names = {name: "deps" if name == OWN_CODE else f"{name} (in deps)" for name in code.digests}
-        return replace(code, digests={names[name]: digest for name, digest in code.digests.items()})
+        code = self._settled(self._reader.source_of(Closure(factory)))
+        return replace(code, digests={deps_label(label): digest for label, digest in code.digests.items()})

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prefect_agentcore._common import first_names
 from prefect_agentcore.pipelines._declare import TaskStep
 from prefect_agentcore.pipelines._turn._staleness import Inputs, has_same_inputs, why_stale
-from prefect_agentcore.runs import Checkpoint, StepRecord, Trail, question_key, standing_records
+from prefect_agentcore.runs import Checkpoint, StepRecord, Trail, path_of, question_key, standing_records
+
+_SPARED = "It was kept, although "
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,11 @@ def decide(
             return _run(step, trail, inputs, force, stale.reason, outdates=record)
         if record.tolerated and not step.optional:
             return _run(step, trail, inputs, force, "it failed, and is no longer optional", outdates=record)
-        return Restore(record, _spared(step, stale.reason) if stale else _lacking(step, record, inputs))
+        if stale:
+            return _spared(step, record, inputs, stale.reason)
+        if record.reason and record.reason.startswith(_SPARED):  # The edit has been taken back.
+            record = replace(record, reason=None)
+        return Restore(record, _lacking(record, inputs))
 
     if not stale:
         if record.questions and not any(question_key(each) in answered for each in record.questions):
@@ -125,18 +131,23 @@ def tokens_behind_effects(trails: Collection[Trail]) -> set[str]:
     return tokens
 
 
-def _spared(step: TaskStep, reason: str) -> str:
-    return (
-        f"{step.name} is kept, although {reason}: a step that is not idempotent has acted on its result. "
-        f"To run it again, use `rerun --from {shlex.quote(step.name)} --force`."
+def _spared(step: TaskStep, record: StepRecord, inputs: Inputs, reason: str) -> Restore:
+    path = path_of(record.step)
+    why = (
+        "a step that is not idempotent has acted on its result" if step.idempotent else "it is not idempotent"
     )
+    command = shlex.join(["prefect-agentcore", "rerun", inputs.run_id, "--from", path, "--force"])
+    note = f"{_SPARED}{reason}."
+    noted = record if record.reason == note else replace(record, reason=note)
+    return Restore(noted, f"{path} is kept, although {reason}: {why}. To run it again: {command}")
 
 
-def _lacking(step: TaskStep, record: StepRecord, inputs: Inputs) -> str | None:
+def _lacking(record: StepRecord, inputs: Inputs) -> str | None:
     missing = inputs.folder.missing_opened(record.opened, inputs.watch)
     if not missing:
         return None
-    return f"{step.name} is kept, but what it read is not here to be checked: {first_names(missing, 3)}."
+    path = path_of(record.step)
+    return f"{path} is kept, but what it read is not here to be checked: {first_names(missing, 3)}."
 
 
 def _run(

@@ -79,7 +79,7 @@ class Dispatcher:
             case Restore(record, warning):
                 if warning:
                     self._warn_once(warning)
-                return self.restorer.restore(step, slot, record, self._codes.completed(step, record))
+                return self.restorer.restore(step, slot, self._codes.completed(step, record))
             case Wait():
                 return Halt(waiting=True)
             case KeepFailure(record):
@@ -147,6 +147,7 @@ class Dispatcher:
         version = self._setup.manifest.version
         codes = dict.fromkeys((step.code, step.format1_code))
         return Inputs(
+            run_id=self._setup.manifest.id,
             label=slot.label,
             parents=slot.start.tokens,
             codes=tuple(code if version is None else digest(code, version) for code in codes),
@@ -183,6 +184,7 @@ class Dispatcher:
             codes=inputs.codes,
             sources=self._codes.of(step),
             is_idempotent=step.idempotent,
+            was_stale=run.outdates is not None,
             given=inputs.given,
             reads=reads,
             reason=reason,

@@ -15,20 +15,22 @@ def learn_earlier_files(setup: Setup, trails: Collection[Trail]) -> None:
     files.learn(each.checkpoint for _, each in executions if each.checkpoint)
     if journal.turn == 1:
         return
-    ended = {name for name, each in executions if each.finished}
-    stored = journal.outages.hold(lambda: journal.folder.read_all(Edits, "edits"))
-    finished_edits = {
-        (edits.execution, name)
-        for edits in stored
-        for name, (_, after) in edits.touched.items()
-        if after != UNFINISHED_EDIT
-    }
-    for edits in stored:
+    ended = {name: each.finished for name, each in executions if each.finished}
+    # Newest first, since what is next known of a file says where a write to it ended.
+    next_known: dict[tuple[str, str], str] = {}
+    for edits in reversed(journal.outages.hold(lambda: journal.folder.read_all(Edits, "edits"))):
         touched = dict(edits.touched)
         for name, (before, after) in edits.touched.items():
-            if after == UNFINISHED_EDIT:
-                is_settled = edits.execution in ended or (edits.execution, name) in finished_edits
-                touched[name] = before, before if is_settled else files.project.digest_of(name)
-                if not is_settled:
-                    journal.edits(replace(edits, touched=touched))
+            key = edits.execution, name
+            if after != UNFINISHED_EDIT:
+                next_known[key] = after
+                continue
+            if key in next_known:
+                touched[name] = before, next_known[key]
+            elif record := ended.get(edits.execution):
+                touched[name] = before, record.touched.get(name, (before, before))[1]
+            else:
+                touched[name] = before, files.project.digest_of(name)
+                journal.edits(replace(edits, touched=touched))
+            next_known[key] = before
         files.own_edits.add(touched)

@@ -168,7 +168,7 @@ class Opening:
         shelf = resolve_shelf(artifacts or self._store)
         stores = [each.root for each in (self.folder.bucket, shelf.bucket) if isinstance(each, LocalBucket)]
         project = Project(self._home, workdir, stores, twin=self._twin(earlier, workdir))
-        codes = StepCodes(definition, project)
+        codes = StepCodes(definition, project, reporter.warn)
         setup = Setup(
             manifest=manifest,
             journal=journal,
@@ -179,7 +179,7 @@ class Opening:
             files=RunFiles(project, workdir, definition.watch_lists()),
             answers=answers,
             secrets=self.secrets,
-            deps=codes.deps_by_pipeline(),
+            deps=codes.deps_by_pipeline,
             summarizers=definition.inherited("summarize"),
             pipeline_names=definition.pipeline_names(manifest.pipeline),
             stop=stop,

@@ -30,10 +30,9 @@ class Restorer:
         if setup.ledger and restorable:
             self._posted = {posting.id for posting in setup.ledger.postings(setup.reporter.warn).values()}
 
-    def restore(self, step: TaskStep, slot: Slot, stored: StepRecord, record: StepRecord) -> Outcome:
-        """`record` is the `stored` one, with what its format did not hold."""
-        # Its place differs if a step has been added or removed before it.
-        if record is not stored or record.order != slot.order:
+    def restore(self, step: TaskStep, slot: Slot, record: StepRecord) -> Outcome:
+        """It is stored again if something has been noted in it, or a step has come or gone before it."""
+        if record is not self._log.trail(slot.id).current or record.order != slot.order:
             record = replace(record, order=slot.order)
             self._log.store(record)
         results = as_declared_now(record.results, step, slot, self._setup)

@@ -52,6 +52,7 @@ class Inputs:
         uses: The digests of the code that it uses, or may use through `deps`.
     """
 
+    run_id: str
     label: str
     parents: tuple[str, ...]
     codes: tuple[str, ...]
