@@ -46,7 +46,8 @@ def named_files(symbols: Collection[Symbol]) -> set[str]:
     found = {os.path.join(folder, name) for folder in bases | folders for name in names}
     if called & _LISTS:
         globs = [os.path.basename(text) for text in texts if "*" in text] or ["*"]
-        for folder in folders - bases or (homes if globs != ["*"] else ()):
+        innermost = folders - bases - set(map(os.path.dirname, folders))
+        for folder in innermost or (homes if globs != ["*"] else ()):
             found.update(_listed(folder, globs, deep=bool(called & {"rglob", "walk"})))
     return {os.path.normpath(path) for path in found if os.path.isfile(path)}
 
