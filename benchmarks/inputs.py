@@ -5,6 +5,7 @@ python -m benchmarks.inputs
 Times are CPU time.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -62,9 +63,11 @@ def large_project(folder: Path) -> None:
     calls = "".join(f"    module_{number}.part_0('a b')\n" for number in range(MODULES))
     (folder / "modules.py").write_text(f"{imports}\ndef use_all(ctx):\n{calls}")
 
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # Compiling would flatter the ratio.
+
     def times(before: str, after: str) -> list[float]:
         (folder / "main.py").write_text(IMPORTING.format(before=before, after=after))
-        runs = [subprocess.check_output([sys.executable, "main.py"], cwd=folder) for _ in range(5)]
+        runs = [subprocess.check_output([sys.executable, "main.py"], cwd=folder, env=env) for _ in range(5)]
         return [min(column) for column in zip(*(map(float, run.split()) for run in runs), strict=True)]
 
     project, _, prefect = times("", "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -14,11 +15,12 @@ from prefect_agentcore._sources._mutations import (
 )
 from prefect_agentcore._sources._places import Place, Places, Symbol
 from prefect_agentcore._sources._references import Function, Reference, reference_to
-from prefect_agentcore._sources._scopes import Scope, Statement
+from prefect_agentcore._sources._statements import Statement
 from prefect_agentcore._sources._texts import text_of
 
 Resolve = Callable[[Reference, Place], list[Symbol]]
 
+_IMPORT = re.compile(r"(?:from [\w.]+ )?import (?:\([^)]*|.*)")
 _MAY_BE_MUTABLE = ast.Call | ast.Dict | ast.List | ast.Set | ast.DictComp | ast.ListComp | ast.SetComp
 
 
@@ -52,20 +54,17 @@ class Additions:
         if isinstance(first, Function | ast.ClassDef):
             signs = [f"{name}."]
         elif isinstance(getattr(first, "value", None), _MAY_BE_MUTABLE):
-            signs = [name, *_fillers(place.scope).get(name, ())]
+            signs = [name, *_fillers(place, name)]
         else:
-            signs = [f".{name} =", *_fillers(place.scope).get(name, ())]
+            signs = [f".{name} =", *_fillers(place, name)]
         for filename in self._that_mention(place.module):
             if filename != place.filename and any(sign in text_of(filename) for sign in signs):
                 yield self._places.of_file(filename)
 
     def _that_mention(self, module: str) -> list[str]:
         if module not in self._mentioning:
-            parts = module.split(".")
-            files = self._places.imported
-            self._mentioning[module] = [
-                each for each in files if any(part in text_of(each) for part in parts)
-            ]
+            parts, files = module.split("."), self._places.imported
+            self._mentioning[module] = [each for each in files if not _words(text_of(each)).isdisjoint(parts)]
         return self._mentioning[module]
 
     def _changes_in(self, place: Place) -> list[tuple[Statement, list[Symbol]]]:
@@ -98,11 +97,22 @@ class Additions:
 
 
 @lru_cache(maxsize=4096)
-def _fillers(scope: Scope) -> dict[str, list[str]]:
-    """By a global's name: the functions that fill it."""
-    fillers: dict[str, list[str]] = {}
-    for name, statements in scope.bindings.items():
-        for function in (each.node for each in statements):
-            for filled in globals_filled_by(function) if isinstance(function, Function) else ():
-                fillers.setdefault(filled, []).append(name)
-    return fillers
+def _words(text: str) -> frozenset[str]:
+    """Those of its imports."""
+    return frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
+
+
+def _fillers(place: Place, name: str) -> list[str]:
+    """The functions that fill a global. Only those whose text may do so are looked into."""
+    text = text_of(place.filename)
+    signs = (f"{name}[", f"{name}.", "global ")
+    if not any(sign in text for sign in signs):
+        return []
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if any(sign in line for sign in signs)]
+    return [
+        function
+        for function, statements in place.scope.bindings.items()
+        for each in statements
+        if each.is_function and any(line in each.lines for line in lines)
+        if isinstance(each.node, Function) and name in globals_filled_by(each.node)
+    ]

@@ -13,7 +13,8 @@ from typing import Any
 from prefect_agentcore._sources._origins import Origin, origin_of
 from prefect_agentcore._sources._places import Place, Places, Symbol
 from prefect_agentcore._sources._references import Function, parameters_of
-from prefect_agentcore._sources._scopes import Scope, Statement
+from prefect_agentcore._sources._scopes import Scope
+from prefect_agentcore._sources._statements import Statement
 from prefect_agentcore._sources._values import Value, is_bookkeeping, is_immutable, value_of
 
 _MAX_FRAMES = 8

@@ -28,7 +28,7 @@ def named_files(symbols: Collection[Symbol]) -> set[str]:
     called = {name for statement in statements for name in statement.called}
     if not any(map(_OPENS.fullmatch, called)):
         return set()
-    nodes = [node for statement in statements for part in statement.parts for node in ast.walk(part)]
+    nodes = [node for statement in statements for node in statement.nodes]
     outputs: list[ast.AST] = [output for output in map(_written_by, nodes) if output]
     output_names = {output.id for output in outputs if isinstance(output, ast.Name)}
     values = [each.place.namespace.get(each.name) for each in symbols if each.name not in output_names]

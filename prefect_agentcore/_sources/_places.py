@@ -13,7 +13,8 @@ from typing import Any
 
 from prefect_agentcore._sources._origins import is_project_code
 from prefect_agentcore._sources._references import Import
-from prefect_agentcore._sources._scopes import Scope, Statement, scope_of
+from prefect_agentcore._sources._scopes import Scope, scope_of
+from prefect_agentcore._sources._statements import Statement
 from prefect_agentcore._sources._texts import (
     cells,
     is_cell,

@@ -8,7 +8,7 @@ from prefect_agentcore._sources._named_files import named_files
 from prefect_agentcore._sources._origins import TEMPLATE_LIBRARIES
 from prefect_agentcore._sources._places import Symbol
 from prefect_agentcore._sources._references import Import
-from prefect_agentcore._sources._scopes import first_line
+from prefect_agentcore._sources._statements import first_line
 from prefect_agentcore._sources._symbols import Symbols
 from prefect_agentcore._sources._texts import was_heard
 

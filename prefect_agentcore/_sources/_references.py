@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+NamedFunction = ast.FunctionDef | ast.AsyncFunctionDef
+Function = NamedFunction | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 

@@ -3,116 +3,25 @@
 from __future__ import annotations
 
 import ast
-import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
-from prefect_agentcore._common import digest
 from prefect_agentcore._sources._mutations import (
     assigned_by,
     changed_by,
-    keeps_results,
 )
+from prefect_agentcore._sources._outlines import outline
 from prefect_agentcore._sources._references import (
     Function,
     Import,
+    NamedFunction,
     Reference,
     imports_in,
     reference_to,
     references_in,
-    references_of,
 )
-from prefect_agentcore._sources._syntax import spelled
-
-_NamedFunction = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-class Statement:
-    """A statement, with the headers of the `if`, `for` and `with` blocks that it stands in."""
-
-    def __init__(self, node: ast.stmt | ast.expr, headers: Sequence[ast.expr] = ()) -> None:
-        self.node = node
-        self.parts = (*headers, node)
-        self.is_function = isinstance(node, Function)
-
-    @cached_property
-    def digest(self) -> str:
-        """Without a function's docstring."""
-        *headers, node = self.parts
-        if self.docstring:
-            node = copy.copy(node)
-            vars(node)["body"] = vars(node)["body"][1:]
-        return digest([spelled(part) for part in (*headers, node)])
-
-    @property
-    def docstring(self) -> str | None:
-        return ast.get_docstring(self.node) if isinstance(self.node, _NamedFunction) else None
-
-    @property
-    def is_decorated(self) -> bool:
-        return bool(getattr(self.node, "decorator_list", ()))
-
-    @cached_property
-    def references(self) -> set[Reference]:
-        inside = (node for header in self.parts[:-1] for node in ast.walk(header))
-        own = {node.id for node in inside if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        return {reference for reference in references_in(self.parts) if reference.root not in own}
-
-    @cached_property
-    def lines_run_once(self) -> set[int]:
-        """The lines that run when it does, which those of a function's body do not."""
-        lines: set[int] = set()
-        pending: list[ast.AST] = list(self.parts)
-        while pending:
-            node = pending.pop()
-            if isinstance(node, Function):
-                pending += [node.args, *getattr(node, "decorator_list", ())]
-                continue
-            if isinstance(node, ast.Call):
-                lines.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
-            pending += ast.iter_child_nodes(node)
-        return lines
-
-    @cached_property
-    def functions(self) -> list[Function]:
-        """Itself if it is one, and all within it."""
-        return [node for node in ast.walk(self.node) if isinstance(node, Function)]
-
-    @cached_property
-    def caches(self) -> list[int]:
-        """The first lines of those of its functions that keep their results."""
-        return [first_line(function) for function in self.functions if keeps_results(function)]
-
-    @cached_property
-    def called_once(self) -> set[str]:
-        """As `called`, without what its functions call."""
-        return set() if self.is_function or isinstance(self.node, ast.ClassDef) else self.called
-
-    @cached_property
-    def called(self) -> set[str]:
-        """The last names of all that it calls."""
-        calls = (node.func for part in self.parts for node in ast.walk(part) if isinstance(node, ast.Call))
-        return {getattr(call, "attr", None) or getattr(call, "id", "") for call in calls}
-
-
-class Body(Statement):
-    """A step's own function. Its decorators hold its options, which do not change its work."""
-
-    def __init__(self, function: Function) -> None:
-        bare = copy.copy(function)
-        vars(bare).update(decorator_list=[], name="", returns=None, lineno=first_line(function))
-        super().__init__(bare)
-        self.function = function
-
-    @cached_property
-    def references(self) -> set[Reference]:
-        return references_of(self.function)
-
-    @cached_property
-    def caches(self) -> list[int]:
-        functions = (node for node in ast.walk(self.function) if isinstance(node, Function))
-        return [first_line(function) for function in functions if keeps_results(function)]
+from prefect_agentcore._sources._statements import Body, PlainFunction, Statement, first_line, parsed
 
 
 class Scope:
@@ -125,7 +34,9 @@ class Scope:
         imports: By name, with star imports under `*`.
     """
 
-    def __init__(self, body: Sequence[ast.stmt], function: str = "") -> None:
+    def __init__(
+        self, body: Sequence[ast.stmt], function: str = "", plain: Sequence[PlainFunction] = ()
+    ) -> None:
         self.function = function
         self.statements = list(_flattened(body, ()))
         self.bindings: defaultdict[str, list[Statement]] = defaultdict(list)
@@ -136,12 +47,15 @@ class Scope:
         self._bodies: dict[Function, Scope] = {}
         for statement in self.statements:
             self._add(statement)
+        for each in plain:
+            self.bindings[each.name].append(each)
+        self._plain = plain
 
     def functions_at(self, line: int) -> tuple[list[Scope], list[Body]]:
         """The bodies of the functions around a line, outermost first, and the functions that start on it."""
         if line not in self._at_line:
             functions = [node for node in self._nodes_at(line) if isinstance(node, Function)]
-            around = (each for each in functions if isinstance(each, _NamedFunction))
+            around = (each for each in functions if isinstance(each, NamedFunction))
             self._at_line[line] = (
                 [
                     self.of_body(each)
@@ -179,7 +93,7 @@ class Scope:
 
     def _nodes_at(self, line: int) -> Iterator[ast.AST]:
         """Those that span a line, outer ones first."""
-        pending: list[ast.AST] = list(self._body)
+        pending: list[ast.AST] = [*self._body, *(each.node for each in self._plain if line in each.lines)]
         while pending:
             node = pending.pop()
             if not hasattr(node, "lineno") or first_line(node) <= line <= vars(node)["end_lineno"]:
@@ -192,7 +106,7 @@ class Scope:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for name, imported in imports_in(node):
                 self.imports[name].append(imported)
-        elif isinstance(node, _NamedFunction | ast.ClassDef):
+        elif isinstance(node, NamedFunction | ast.ClassDef):
             self.bindings[node.name].append(statement)
         for target in assigned_by(node):
             if isinstance(target, ast.Name):
@@ -204,16 +118,11 @@ class Scope:
 @lru_cache(maxsize=4096)
 def scope_of(text: str) -> Scope:
     """Of a whole module or cell. Text that does not parse defines nothing."""
-    try:
-        return Scope(ast.parse(text).body)
-    except (SyntaxError, ValueError, RecursionError):
-        return Scope([])
-
-
-def first_line(node: ast.AST) -> int:
-    """As a code object's `co_firstlineno`, which is that of the first decorator."""
-    line: int = vars(next(iter(getattr(node, "decorator_list", ())), node))["lineno"]
-    return line
+    rest, functions = outline(text)
+    body = parsed(rest)
+    if body is None:
+        return Scope(parsed(text) or [])
+    return Scope(body, plain=[PlainFunction(function, text) for function in functions])
 
 
 def _flattened(nodes: Iterable[ast.AST], headers: tuple[ast.expr, ...]) -> Iterator[Statement]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from prefect_agentcore._sources._additions import Additions
 from prefect_agentcore._sources._places import Place, Places, Symbol
 from prefect_agentcore._sources._references import Import, Reference
-from prefect_agentcore._sources._scopes import Statement
+from prefect_agentcore._sources._statements import Statement
 
 Use = tuple[Symbol, bool]
 """A definition, and whether it is only called. A function that is handed on may be a model's tool."""
