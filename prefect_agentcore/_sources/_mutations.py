@@ -48,6 +48,13 @@ def globals_filled_by(function: Function) -> set[str]:
     return filled - local_names(function) if filled else filled
 
 
+def may_keep_something(node: ast.AST) -> bool:
+    """A function in which no node is like this is no cache."""
+    if isinstance(node, (ast.Attribute, ast.Subscript)):
+        return isinstance(node.ctx, ast.Store) or getattr(node, "attr", "") in _ADDS
+    return isinstance(node, (ast.Global, ast.Nonlocal)) or bool(getattr(node, "decorator_list", ()))
+
+
 def keeps_results(function: Function) -> bool:
     """Whether a function is a cache: it is decorated as one, or it looks where it has stored something."""
     decorators = map(ast.unparse, getattr(function, "decorator_list", ()))

@@ -7,10 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from prefect_agentcore._sources._mutations import (
-    assigned_by,
-    changed_by,
-)
+from prefect_agentcore._sources._mutations import assigned_by, changed_by
 from prefect_agentcore._sources._outlines import outline
 from prefect_agentcore._sources._references import (
     Function,

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from prefect_agentcore._common import digest
-from prefect_agentcore._sources._mutations import (
-    keeps_results,
-)
+from prefect_agentcore._sources._mutations import keeps_results, may_keep_something
 from prefect_agentcore._sources._outlines import FunctionText
 from prefect_agentcore._sources._references import (
     Function,
@@ -86,6 +84,8 @@ class Statement:
     @cached_property
     def caches(self) -> list[int]:
         """The first lines of those of its functions that keep their results."""
+        if not any(map(may_keep_something, self.nodes)):
+            return []
         return [first_line(function) for function in self.functions if keeps_results(function)]
 
     @cached_property
