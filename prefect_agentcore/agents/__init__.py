@@ -23,7 +23,15 @@ from prefect_agentcore.agents._running_step import (
 )
 from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range
 from prefect_agentcore.agents._tool_calls import ToolOutcome as ToolOutcome, call_tool_once as call_tool_once
-from prefect_agentcore.agents._transcript import transcript as transcript
+from prefect_agentcore.agents._transcript import (
+    Said as Said,
+    conversations_of as conversations_of,
+    transcript as transcript,
+)
+from prefect_agentcore.agents._verdict_notes import (
+    note_verdict as note_verdict,
+    verdict_fields as verdict_fields,
+)
 from prefect_agentcore.agents._verdicts import GatedCall as GatedCall, verdict_in_step as verdict_in_step
 
 __all__: list[str] = []

@@ -13,7 +13,17 @@ from prefect_agentcore._common import RunRefusedError, Secrets, StorageError, di
 from prefect_agentcore.agents._call_writer import CallWriter
 from prefect_agentcore.agents._interruptions import Halted, OverBudget
 from prefect_agentcore.agents._repeats import Repeat, Repeats
-from prefect_agentcore.runs import Call, CallTotals, Journal, Meter, Request, StepCalls, StepId, Usage
+from prefect_agentcore.runs import (
+    Call,
+    CallTotals,
+    Journal,
+    Meter,
+    Request,
+    StepCalls,
+    StepId,
+    Usage,
+    VerdictNote,
+)
 
 _Result = TypeVar("_Result")
 
@@ -139,6 +149,7 @@ class CallLog:
         usage: Usage | None = None,
         volatile: bool = False,
         inner: Iterable[str] = (),
+        verdict: VerdictNote | None = None,
         urgent: bool = True,
     ) -> None:
         """Store a finished call.
@@ -168,6 +179,7 @@ class CallLog:
             usage=usage,
             volatile=volatile,
             inner=tuple(inner),
+            verdict=verdict,
         )
         self._writer.add(call, request)
         if urgent:

@@ -51,6 +51,9 @@ class RunningStep(Protocol):
     def confirm(self, id: str, prompt: str) -> bool:
         """A person's yes or no. Raises `Unanswered` if there is none yet."""
 
+    def announce_verdict(self, key: str, fields: dict[str, Any]) -> None:
+        """Tell whoever watches the run of a verdict. `key` names it within the step."""
+
     def collecting_effects(self, key: str) -> AbstractContextManager[Effects]:
         """Around the tool call named `key`. Its effects are complete once the block has ended."""
 

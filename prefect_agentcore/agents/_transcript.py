@@ -6,9 +6,9 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from prefect_agentcore.runs import Exchange
+from prefect_agentcore.runs import Exchange, VerdictNote
 
 _SPEAKERS = {
     "system-prompt": "system",
@@ -21,16 +21,40 @@ _SPEAKERS = {
 
 
 @dataclass
-class _Conversation:
-    """The lines of one agent run, and the settings that they have named."""
+class Said:
+    """One part of a message, or a setting of the requests that follow."""
 
-    lines: list[str] = field(default_factory=list)
+    speaker: str
+    text: str
+    kind: Literal["setting", "text", "call", "result"] = "text"
+    call_id: str | None = None
+    verdicts: list[VerdictNote] = field(default_factory=list)
+    """What the gate said of a call."""
+
+
+@dataclass
+class _Conversation:
+    """What was said in one agent run, and the settings that it has named."""
+
+    lines: list[Said] = field(default_factory=list)
     settings: dict[str, str] = field(default_factory=dict)
 
 
 def transcript(exchanges: Iterable[Exchange], view: str = "") -> Iterator[str]:
     """The lines of each conversation in turn. `view` has been shown already, so it is only named."""
+    conversations = conversations_of(exchanges, view)
+    for number, conversation in enumerate(conversations, 1):
+        yield f"\nConversation {number} of {len(conversations)}"
+        for said in conversation:
+            yield _line(said.speaker, said.text)
+            for verdict in said.verdicts:
+                yield _line("gate", f"{verdict.decision} ({verdict.source}): {verdict.reason}")
+
+
+def conversations_of(exchanges: Iterable[Exchange], view: str = "") -> list[list[Said]]:
+    """What was said in each agent run."""
     conversations: list[_Conversation] = []
+    calls: dict[str, Said] = {}
     shown_in: dict[str, _Conversation] = {}
     identities: dict[int, str] = {}
     for exchange in list(exchanges):  # The list keeps the messages alive, and so their ids apart.
@@ -51,15 +75,17 @@ def transcript(exchanges: Iterable[Exchange], view: str = "") -> Iterator[str]:
                 conversation.lines += _said(message, view)
                 shown_in[identities[id(message)]] = conversation
         if exchange.answer:
-            conversation.lines += _said(exchange.answer, view)
+            answer = list(_said(exchange.answer, view))
+            conversation.lines += answer
+            calls |= {said.call_id: said for said in answer if said.call_id}
             shown_in[_identity(exchange.answer)] = conversation
+        for verdict in exchange.verdicts:
+            if verdict.call_id in calls:
+                calls[verdict.call_id].verdicts.append(verdict)
+    return [conversation.lines for conversation in conversations]
 
-    for number, conversation in enumerate(conversations, 1):
-        yield f"\nConversation {number} of {len(conversations)}"
-        yield from conversation.lines
 
-
-def _changed_settings(request: dict[str, Any], named: dict[str, str]) -> list[str]:
+def _changed_settings(request: dict[str, Any], named: dict[str, str]) -> list[Said]:
     parameters = request.get("parameters", {})
     tools = (*parameters.get("function_tools", ()), *parameters.get("output_tools", ()))
     instructions = [part["content"] for part in parameters.get("instruction_parts", ())]
@@ -69,23 +95,25 @@ def _changed_settings(request: dict[str, Any], named: dict[str, str]) -> list[st
         "tools": ", ".join(tool["name"] for tool in tools),
         "instructions": "\n\n".join(instructions),
     }
-    changed = [_line(name, text) for name, text in settings.items() if text != named.get(name, "")]
+    changed = [Said(name, text, "setting") for name, text in settings.items() if text != named.get(name, "")]
     named.update(settings)
     return changed
 
 
-def _said(message: dict[str, Any], view: str) -> Iterator[str]:
+def _said(message: dict[str, Any], view: str) -> Iterator[Said]:
     for part in message["parts"]:
         kind, tool = part["part_kind"], part.get("tool_name")
         if kind.endswith("tool-call"):
-            yield _line(f"model, calling {tool}", _text(part.get("args") or {}))
+            yield Said(
+                f"model, calling {tool}", _text(part.get("args") or {}), "call", part.get("tool_call_id")
+            )
         elif tool:
-            yield _line(f"tool {tool}", _text(part.get("content")))
+            yield Said(f"tool {tool}", _text(part.get("content")), "result")
         elif kind == "user-prompt" and isinstance(part["content"], list):
-            yield _line("user", "\n".join(_item(item, view) for item in part["content"]))
+            yield Said("user", "\n".join(_item(item, view) for item in part["content"]))
         else:
             text = _text(part.get("content") or "")
-            yield _line(_SPEAKERS.get(kind, kind), text.replace(view, "(the view above)") if view else text)
+            yield Said(_SPEAKERS.get(kind, kind), text.replace(view, "(the view above)") if view else text)
 
 
 def _item(item: Any, view: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from prefect_agentcore._common import digest, one_line
 from prefect_agentcore.agents._approvals import ask_approval, spend_approval
 from prefect_agentcore.agents._running_step import RunningStep
+from prefect_agentcore.agents._verdict_notes import note_verdict
 from prefect_agentcore.permissions import GateMemory, ToolCall, Verdict, count, end_escalation
 
 _REFUSED = Verdict("deny", "approval", "A person was asked, and refused this call.")
@@ -29,7 +30,8 @@ class GatedCall:
     delegated: bool | None
     memory: GateMemory
     judge: Callable[[GateMemory], Awaitable[Verdict]]
-    publish: Callable[[ToolCall, Verdict], None]
+    call_id: str
+    """What the conversation calls it."""
 
     async def approved(self) -> Verdict:
         """The verdict once a person has said yes. Files may have changed, so deny rules are checked again."""
@@ -82,5 +84,7 @@ async def _ask(step: RunningStep, gated: GatedCall, reason: str) -> Verdict:
 
 
 async def _publish(step: RunningStep, gated: GatedCall, verdict: Verdict) -> None:
-    masked = ToolCall(gated.call.tool, step.calls.secrets.mask_json(gated.call.arguments))
-    await asyncio.to_thread(gated.publish, masked, verdict)  # In a worker process, it waits for the server.
+    # Masking long arguments would hold up the other steps on this loop.
+    await asyncio.to_thread(
+        note_verdict, step, gated.call, verdict, call_key=gated.key, call_id=gated.call_id
+    )

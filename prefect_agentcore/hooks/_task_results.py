@@ -27,7 +27,7 @@ from prefect_agentcore.results import (
     cut,
     key_of,
 )
-from prefect_agentcore.ui import publish_ledger, publish_step, warn
+from prefect_agentcore.ui import publish_ledger, publish_task, warn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +105,7 @@ class TaskResults:
                     cache_key, Posting(contribution=Contribution(entry=contribution.entry)), warn
                 )
         self._shared.post(replace(self._posting, contribution=contribution), warn)
-        publish_step(self._producer.label, self.view, contribution)
+        publish_task(self._flow_name, self._producer.step, self._producer.label, self.view, contribution)
         if contribution.entries:
             publish_ledger(
                 self._flow_name, self._root.flow_run_id, self._shared.everything().entries.values()

@@ -40,8 +40,13 @@ def mask_secrets(value: Any, known: Iterable[str] = ()) -> Any:
 
     A secret that is recognised in one place, or given in `known`, is masked wherever else it occurs.
     """
-    found = {secret for secret in _secrets_in(value) if len(secret) >= _MIN_REPEATED_CHARS}
+    found = find_secrets(value)
     return _masked(value, sorted(found.union(filter(None, known)), key=len, reverse=True))
+
+
+def find_secrets(value: Any) -> set[str]:
+    """The secrets in a JSON value that are long enough to be masked in other text too."""
+    return {secret for secret in _secrets_in(value) if len(secret) >= _MIN_REPEATED_CHARS}
 
 
 def _secrets_in(value: object, *, named: bool = False) -> Iterator[str]:

@@ -24,6 +24,7 @@ from prefect_agentcore.pipelines._declare import (
 )
 from prefect_agentcore.pipelines._prefect import FLOW_OPTIONS, FlowDecorator, make_flow, task_option_faults
 from prefect_agentcore.results import Extractors, Summarizer
+from prefect_agentcore.runs import Publish
 
 
 def pipeline(
@@ -40,6 +41,7 @@ def pipeline(
     max_seconds: float | None = None,
     max_tokens: int | None = None,
     max_cost: float | None = None,
+    publish: Publish | None = None,
     **flow_options: Any,
 ) -> FlowDecorator:
     """Make a Prefect flow that runs `steps`, and gives a `Run`.
@@ -60,6 +62,8 @@ def pipeline(
         max_seconds: After this long no step is started, and the run can be resumed.
         max_tokens: Once the run has used this many, resumes included, it stops.
         max_cost: The same, in US dollars.
+        publish: How much goes to the Prefect UI: `full`, `summary` (no state values or conversations) or
+            `none`. By default `full`, and on Prefect Cloud `summary`.
         **flow_options: Prefect's flow options, such as `name`, `retries` and `task_runner`.
 
     `results`, `scope` and `workdir` may be functions of the initial state.
@@ -87,6 +91,7 @@ def pipeline(
             max_seconds=max_seconds,
             max_tokens=max_tokens,
             max_cost=max_cost,
+            publish=publish,
         )
         faults += task_option_faults(definition)
         known = FLOW_OPTIONS | (inspect.signature(pipeline).parameters.keys() - {"flow_options"})

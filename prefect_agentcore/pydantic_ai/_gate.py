@@ -116,7 +116,7 @@ class PermissionGate(StepCapability):
             delegated=self.delegated,
             memory=memory,
             judge=judge,
-            publish=publish_verdict,
+            call_id=call.tool_call_id,
         )
 
 

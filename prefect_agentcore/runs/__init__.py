@@ -1,5 +1,9 @@
 """The run record: the only source of a run's progress."""
 
+from prefect_agentcore.runs._announcements import (
+    read_announced as read_announced,
+    store_announced as store_announced,
+)
 from prefect_agentcore.runs._answers import (
     MAX_ANSWER_CHARS as MAX_ANSWER_CHARS,
     MAX_PROMPT_CHARS as MAX_PROMPT_CHARS,
@@ -8,12 +12,19 @@ from prefect_agentcore.runs._answers import (
     match_answers as match_answers,
     name_of as name_of,
 )
-from prefect_agentcore.runs._bill import read_bill as read_bill, totals_of as totals_of
+from prefect_agentcore.runs._bill import (
+    Totals as Totals,
+    bill_of as bill_of,
+    complete_totals as complete_totals,
+    read_bill as read_bill,
+    totals_of as totals_of,
+)
 from prefect_agentcore.runs._calls import (
     Batch as Batch,
     Call as Call,
     Exchange as Exchange,
     StepCalls as StepCalls,
+    VerdictNote as VerdictNote,
     batch_name as batch_name,
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_folders as run_folders
@@ -70,10 +81,12 @@ from prefect_agentcore.runs._lease import (
 from prefect_agentcore.runs._log import standing_records as standing_records
 from prefect_agentcore.runs._offers import OFFERS as OFFERS, Offer as Offer
 from prefect_agentcore.runs._outages import Outages as Outages
+from prefect_agentcore.runs._progress import Progress as Progress, Publish as Publish
 from prefect_agentcore.runs._pruning import Deletion as Deletion, Pruner as Pruner
 from prefect_agentcore.runs._records import (
     EVERY_KEY as EVERY_KEY,
     UNCHECKED as UNCHECKED,
+    Answer as Answer,
     CallTotals as CallTotals,
     Claim as Claim,
     Ending as Ending,
@@ -104,6 +117,7 @@ from prefect_agentcore.runs._store_clock import store_time as store_time
 from prefect_agentcore.runs._trails import ExecutionRecords as ExecutionRecords, Trail as Trail
 from prefect_agentcore.runs._usage import (
     Bill,
+    Cap as Cap,
     Meter as Meter,
     Usage,
     bill_rows as bill_rows,

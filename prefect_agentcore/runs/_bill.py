@@ -1,7 +1,7 @@
 """Adding up what a run's calls used."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from prefect_agentcore.runs._calls import decode_batch
 from prefect_agentcore.runs._folder import Folder
@@ -26,6 +26,10 @@ def totals_of(trails: Iterable[Trail]) -> Totals:
 
 def read_bill(folder: Folder, totals: Totals, records: Iterable[StepRecord] = ()) -> Bill:
     """What a run's calls used. `records` give the order of the steps, and what other runs paid for."""
+    return bill_of(complete_totals(folder, totals), records)
+
+
+def bill_of(totals: Totals, records: Iterable[StepRecord]) -> Bill:
     paid: defaultdict[str, Usage] = defaultdict(Usage)
     reused: defaultdict[str, Usage] = defaultdict(Usage)
     labels: dict[str, None] = {}
@@ -33,7 +37,7 @@ def read_bill(folder: Folder, totals: Totals, records: Iterable[StepRecord] = ()
         labels[record.label] = None
         if record.turn == 0:
             reused[record.label] += record.paid + record.replayed
-    for label, part in _parts(folder, totals):
+    for label, part in totals.values():
         labels[label] = None
         paid[label] += part.paid
         reused[label] += part.reused
@@ -45,18 +49,26 @@ def read_bill(folder: Folder, totals: Totals, records: Iterable[StepRecord] = ()
     )
 
 
-def _parts(folder: Folder, totals: Totals) -> Iterator[tuple[str, CallTotals]]:
-    """Calls are read only where no record sums them all up, as after a kill."""
+def complete_totals(folder: Folder, totals: Totals) -> Totals:
+    """Those of all the stored calls. Calls are read only where no record sums them up, as after a kill."""
     by_execution: defaultdict[str, list[str]] = defaultdict(list)
     for key in folder.keys("calls"):
-        by_execution[key.rpartition("/")[2].partition(".")[0]].append(key)
+        by_execution[_execution_of(key)].append(key)
+    complete = {}
     unsummed = []
     for execution, keys in by_execution.items():
         if execution in totals and totals[execution][1].batches == len(keys):
-            yield totals[execution]
+            complete[execution] = totals[execution]
         else:
             unsummed += keys
     for key, body in folder.bodies_of(unsummed):
         batch = decode_batch(key, body)
         if batch.calls:
-            yield label_of(batch.calls[0].step), batch.added_to(CallTotals())
+            execution, label = _execution_of(key), label_of(batch.calls[0].step)
+            _, so_far = complete.get(execution, (label, CallTotals()))
+            complete[execution] = (label, batch.added_to(so_far))
+    return complete
+
+
+def _execution_of(key: str) -> str:
+    return key.rpartition("/")[2].partition(".")[0]

@@ -19,6 +19,19 @@ _BATCH_SUFFIX = ".batch.json"
 
 
 @dataclass(frozen=True, kw_only=True)
+class VerdictNote:
+    """What the gate said of a tool call, for people. Its text is masked and cut."""
+
+    decision: str
+    source: str
+    tool: str
+    arguments: str = ""
+    reason: str = ""
+    call_id: str = ""
+    """The call's id in its conversation, if it was made in one."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """One finished call of a model or a tool, or a replay of one."""
 
@@ -40,6 +53,7 @@ class Call:
     """A digest of the step's ancestors, state and watched files when the call was stored."""
     series: str = ""
     """The execution that began this unbroken line of attempts. Volatile answers hold only within one."""
+    verdict: VerdictNote | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +65,19 @@ class Batch:
     """The values that its calls are the first of their step to refer to."""
 
     def added_to(self, totals: CallTotals) -> CallTotals:
+        models, verdicts = dict(totals.models), dict(totals.verdicts)
+        for call in self.calls:
+            if call.usage != Usage() and not call.replayed:
+                model = call.model or ""
+                models[model] = models.get(model, Usage()) + call.usage
+            if call.verdict:
+                verdicts[call.verdict.decision] = verdicts.get(call.verdict.decision, 0) + 1
         return CallTotals(
             batches=totals.batches + 1,
             paid=totals.paid + total(call.usage for call in self.calls if not call.replayed),
             reused=totals.reused + total(call.usage for call in self.calls if call.replayed),
+            models=models,
+            verdicts=verdicts,
         )
 
 
@@ -71,6 +94,8 @@ class Exchange:
 
     request: dict[str, Any]
     answer: Any = None
+    verdicts: list[VerdictNote] = field(default_factory=list)
+    """Those given between this answer and the next. They may be about an earlier answer's calls."""
 
 
 class StepCalls:
@@ -105,7 +130,12 @@ class StepCalls:
             for call in self.calls:
                 if call.request:
                     exchanges.append(Exchange(reader.whole(call.request), self.answer_of(call)))
+                elif call.verdict and exchanges:
+                    exchanges[-1].verdicts.append(call.verdict)
         return exchanges
+
+    def verdicts(self) -> list[VerdictNote]:
+        return [call.verdict for call in self.calls if call.verdict]
 
     @contextmanager
     def _needing_every_batch(self) -> Iterator[None]:

@@ -77,6 +77,8 @@ class Claim:
     cwd: str
     parameters: dict[str, Parameter] = field(default_factory=dict)
     steps: tuple[str, ...] = ()
+    after: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each of those steps, the ones that come first."""
     lock: str | None = None
     """A file that stays locked while the executor lives. Without one, it writes heartbeats."""
 
@@ -177,6 +179,10 @@ class CallTotals:
     batches: int = 0
     paid: Usage = field(default_factory=Usage)
     reused: Usage = field(default_factory=Usage)
+    models: dict[str, Usage] = field(default_factory=dict)
+    """`paid`, by model."""
+    verdicts: dict[str, int] = field(default_factory=dict)
+    """How many there were of each decision."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
 from prefect_agentcore.runs._bill import read_bill
 from prefect_agentcore.runs._calls import StepCalls
-from prefect_agentcore.runs._identity import is_bookkeeping
+from prefect_agentcore.runs._identity import Part, is_bookkeeping
 from prefect_agentcore.runs._log import commit_log, nesting
 from prefect_agentcore.runs._records import Question, StepRecord, Told, question_key
 from prefect_agentcore.runs._run_record import RunRecord
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class StepStatus(StrEnum):
-    """How a step stands. `restored` is done, in an earlier process or run."""
+    """How a step stands. `restored` is done, in an earlier process or run. `running` includes queued."""
 
     DONE = "done"
     SKIPPED = "skipped"
@@ -32,6 +32,7 @@ class StepStatus(StrEnum):
     WAITING = "waiting"
     UNKNOWN = "unknown"
     PENDING = "pending"
+    RUNNING = "running"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +104,8 @@ class Run:
         }
         for name in self._record.overview.turn.claim.steps:
             reports.setdefault(name, StepReport(status=StepStatus.PENDING))
+        for name in self._under_way():
+            reports[name] = StepReport(status=StepStatus.RUNNING)
         return reports
 
     @property
@@ -151,6 +154,26 @@ class Run:
     def _nesting(self) -> CommitRangeIndex[str]:
         return nesting(self._record.commits)
 
+    def _under_way(self) -> list[str]:
+        """The declared steps that a live turn has reached and not ended. Most store nothing as they start."""
+        overview = self._record.overview
+        if not overview.alive:
+            return []
+        own = [record for record in self._record.steps if record.step == (Part(record.step[0].name),)]
+        complete = {record.label for record in own if record.complete}
+        ended = {
+            record.label
+            for record in own
+            if record.turn == overview.turn.number and record.status not in ("started", "void")
+        }
+        unanswered = {question.step for question in self.questions}
+        waiting = {record.label for record in own if record.status == "waiting"} & {
+            record.step[0].name for record in self._record.steps if record.label in unanswered
+        }
+        halted = complete | ended | waiting
+        after = overview.turn.claim.after
+        return [name for name in after if name not in halted and complete.issuperset(after[name])]
+
     def _status_of(self, record: StepRecord) -> StepStatus:
         earlier = record.turn != self._record.overview.turn.number
         match record.status:
@@ -158,7 +181,7 @@ class Run:
                 return StepStatus.RESTORED
             case "started":
                 return (
-                    StepStatus.PENDING if self._record.overview.alive and not earlier else StepStatus.UNKNOWN
+                    StepStatus.RUNNING if self._record.overview.alive and not earlier else StepStatus.UNKNOWN
                 )
             case "void" | "stopped":
                 return StepStatus.PENDING

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,22 @@ def _shown(usage: Usage) -> str:
     return str(usage) if usage.calls else "-"
 
 
+@dataclass(frozen=True)
+class Cap:
+    """A limit that a run has reached."""
+
+    name: Literal["max_tokens", "max_cost", "max_seconds"]
+    limit: float
+    used: float
+
+    def __str__(self) -> str:
+        if self.name == "max_tokens":
+            return f"It has used {self.used:,} tokens of its max_tokens, {self.limit:,}. Raise that."
+        if self.name == "max_cost":
+            return f"It has cost ${self.used:.4f}, and max_cost is {self.limit:g}. Raise that first."
+        return f"It used up its max_seconds of {self.limit:g}."
+
+
 @dataclass
 class Meter:
     """A run's spending against its caps. A step in another process knows only what was spent when it left."""
@@ -90,16 +107,14 @@ class Meter:
     max_cost: float | None = None
     by_execution: dict[str, Usage] = field(default_factory=dict)
 
-    def exceeded(self) -> str | None:
+    def exceeded(self) -> Cap | None:
         if self.max_tokens is None and self.max_cost is None:
             return None
         spent = total(self.by_execution.copy().values())
         if self.max_tokens is not None and spent.tokens >= self.max_tokens:
-            return f"It has used {spent.tokens:,} tokens of its max_tokens, {self.max_tokens:,}. Raise that."
+            return Cap("max_tokens", self.max_tokens, spent.tokens)
         if self.max_cost is not None and spent.known_cost >= self.max_cost:
-            return (
-                f"It has cost ${spent.known_cost:.4f}, and max_cost is {self.max_cost:g}. Raise that first."
-            )
+            return Cap("max_cost", self.max_cost, spent.known_cost)
         return None
 
     def __reduce__(self) -> tuple[object, ...]:

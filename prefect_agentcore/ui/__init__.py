@@ -1,5 +1,7 @@
 """What we show in the Prefect UI. Nothing here is public."""
 
+from prefect_agentcore.ui._events import emit_verdict as emit_verdict
+from prefect_agentcore.ui._levels import publish_level as publish_level
 from prefect_agentcore.ui._logs import log as log, warn as warn
 from prefect_agentcore.ui._markdown import code_block as code_block, escape as escape
 from prefect_agentcore.ui._publish import (
@@ -7,11 +9,13 @@ from prefect_agentcore.ui._publish import (
     publish as publish,
     publishing_in_background as publishing_in_background,
 )
+from prefect_agentcore.ui._publisher import showing_run as showing_run
 from prefect_agentcore.ui._results import (
     publish_ledger as publish_ledger,
-    publish_run as publish_run,
-    publish_step as publish_step,
+    publish_task as publish_task,
 )
+from prefect_agentcore.ui._server_faults import is_server_fault as is_server_fault
+from prefect_agentcore.ui._story import TaskRuns as TaskRuns
 from prefect_agentcore.ui._temporary_server import (
     note_ended as note_ended,
     wait_until_recorded as wait_until_recorded,

@@ -47,7 +47,7 @@ def publish(markdown: str, *, description: str, key: str | None = None) -> None:
 
 def keep_current(render: Callable[[], str], *, description: str, key: str, flow_run_id: UUID) -> None:
     """Keep one artifact of a flow run up to date. Of the updates that are queued, only the last is sent."""
-    identity = (flow_run_id, _allowed(key))
+    identity = (flow_run_id, allowed_key(key))
 
     def send(client: SyncPrefectClient) -> None:
         if (newest := _unsent.pop(identity, None)) is None:
@@ -98,11 +98,16 @@ def _artifact(
 ) -> ArtifactCreate:
     if len(markdown) > _MAX_CHARS:
         markdown = markdown[:_MAX_CHARS].rpartition("\n")[0] + "\n\n(The rest is too long to show.)"
-    fields = {"type": "markdown", "data": markdown, "description": description, "key": _allowed(key)}
+    fields = {"type": "markdown", "data": markdown, "description": description, "key": allowed_key(key)}
     return ArtifactCreate.model_validate(fields | run)
 
 
-def _allowed(key: str | None) -> str | None:
+def card_key(flow_name: str, step_path: str) -> str | None:
+    """The UI shows it as a card's title, and lists the cards of all runs under it."""
+    return allowed_key(f"{flow_name}-step-{step_path}")
+
+
+def allowed_key(key: str | None) -> str | None:
     return re.sub("[^a-z0-9]+", "-", (key or "").lower()).strip("-")[:200] or None
 
 

@@ -1,60 +1,41 @@
-"""A step's results and a run's summary, as Prefect artifacts."""
+"""What a step or a plain task produced and was told."""
 
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
-from prefect_agentcore.artifacts import Ticket
+from prefect_agentcore._common import Secrets
 from prefect_agentcore.results import Contribution, Entry, ResultsView
-from prefect_agentcore.runs import Run, bill_rows, record_of
-from prefect_agentcore.ui._markdown import code_block, escape, table
-from prefect_agentcore.ui._publish import keep_current, publish
+from prefect_agentcore.runs import Told
+from prefect_agentcore.ui._excerpts import Excerpts
+from prefect_agentcore.ui._markdown import MAX_ROWS, capped_table, code_block, escape, fold, page
+from prefect_agentcore.ui._publish import card_key, keep_current, publish
+from prefect_agentcore.ui._values import is_long
 
-_MAX_ROWS = 200
+_MAX_CHARS = 100_000
 
 
-def publish_step(
-    label: str, view: ResultsView, contribution: Contribution, tickets: Sequence[Ticket] = ()
-) -> None:
-    """What a step produced and what it was told. A step with neither publishes nothing."""
+def ledger_markdown(contribution: Contribution, told: Told, excerpts: Excerpts) -> list[str]:
     parts = []
     if contribution.entry and contribution.entry.full:
-        parts += ["### Produced", code_block(contribution.entry.full)]
+        parts += ["### Produced", _block(excerpts.exact(contribution.entry.full, _MAX_CHARS))]
     if contribution.revised:
         parts.append(
             f"Read again, as their files changed: {_listed([e.label for e in contribution.revised])}."
         )
-    if tickets:
-        rows = [
-            (ticket.ref, ticket.kind, ticket.label or "", ticket.media_type, ticket.bytes)
-            for ticket in tickets
-        ]
-        parts += ["### Artifacts", _capped_table(["Ref", "Kind", "Label", "Media type", "Bytes"], rows)]
-    if view.prompt:
-        parts += ["### Told", code_block(view.prompt)]
-    if view.omitted:
-        parts.append(f"Dropped by the budget: {_listed(view.omitted)}.")
-    if parts:
-        publish("\n\n".join(parts), description=f"Results of {escape(label)}")
+    if told.prompt:
+        parts += ["### Told", _block(excerpts.exact(told.prompt, _MAX_CHARS))]
+    if told.omitted:
+        parts.append(f"Dropped by the budget: {_listed(told.omitted)}.")
+    return parts
 
 
-def publish_run(run: Run) -> None:
-    entries = (record.results.entry for record in record_of(run).steps)
-    facts = {entry.label: len(entry.facts) for entry in entries if entry}
-    rows = [
-        (label, step.status, f"{step.seconds:.1f}", facts.get(label, ""), step.reason or "")
-        for label, step in run.steps.items()
-    ]
-    parts = [f"### {escape(run.pipeline)}: {run.status}"]
-    if run.reason:
-        parts.append(escape(run.reason))
-    parts.append(_capped_table(["Step", "Status", "Seconds", "Facts", "Note"], rows))
-    if run.bill.steps:
-        parts += ["### Bill", _capped_table(["Step", "Paid", "Reused"], bill_rows(run.bill))]
-    if run.questions:
-        asked = [(question.step, question.id, question.prompt) for question in run.questions]
-        parts += ["### Waiting for", _capped_table(["Step", "Id", "Question"], asked)]
-    parts.append(code_block(f"prefect-agentcore show {run.id}"))
-    publish("\n\n".join(parts), description="Run summary", key=f"{run.pipeline}-summary")
+def publish_task(
+    flow_name: str, name: str, label: str, view: ResultsView, contribution: Contribution
+) -> None:
+    """The card of a plain task that uses the hooks. One that produced and was told nothing has none."""
+    told = Told(prompt=view.prompt, omitted=tuple(view.omitted))
+    if parts := ledger_markdown(contribution, told, Excerpts(Secrets())):
+        publish(page(parts), description=f"Results of {escape(label)}", key=card_key(flow_name, name))
 
 
 def publish_ledger(flow_name: str, flow_run_id: UUID, entries: Iterable[Entry]) -> None:
@@ -71,16 +52,17 @@ def publish_ledger(flow_name: str, flow_run_id: UUID, entries: Iterable[Entry]) 
             )
             for entry in entries
         ]
-        return _capped_table(["Task", "Facts", "Files", "Revision", "Source"], rows)
+        return capped_table(["Task", "Facts", "Files", "Revision", "Source"], rows)
 
     keep_current(render, description="Results summary", key=f"{flow_name}-results", flow_run_id=flow_run_id)
 
 
-def _capped_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    rest = f"\n\nAnd {len(rows) - _MAX_ROWS} more." if len(rows) > _MAX_ROWS else ""
-    return table(headers, rows[:_MAX_ROWS]) + rest
+def _block(text: str) -> str:
+    if is_long(text):
+        return fold(f"{len(text):,} characters", code_block(text))
+    return code_block(text)
 
 
 def _listed(labels: Sequence[str]) -> str:
-    rest = f" and {len(labels) - _MAX_ROWS} older" if len(labels) > _MAX_ROWS else ""
-    return escape(", ".join(labels[-_MAX_ROWS:])) + rest
+    rest = f" and {len(labels) - MAX_ROWS} older" if len(labels) > MAX_ROWS else ""
+    return escape(", ".join(labels[-MAX_ROWS:])) + rest

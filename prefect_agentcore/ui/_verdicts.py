@@ -1,49 +1,50 @@
-"""A verdict as a Prefect event, for automations, and as a row in the UI. Secrets are masked in both."""
+"""The gate's verdicts in the UI. Secrets are masked."""
 
-import json
-from dataclasses import asdict
+from collections.abc import Sequence
 
-from prefect.events import emit_event
-from prefect.logging import get_logger
-
-from prefect_agentcore._common import first_chars, one_line
+from prefect_agentcore.agents import current_step, note_verdict, verdict_fields
 from prefect_agentcore.permissions import ToolCall, Verdict, mask_secrets
-from prefect_agentcore.ui._markdown import code_block, escape, table
+from prefect_agentcore.runs import VerdictNote
+from prefect_agentcore.ui._events import OUTCOMES, emit_verdict
+from prefect_agentcore.ui._excerpts import Excerpts
+from prefect_agentcore.ui._markdown import Markup, capped_table, code_block, escape, table
 from prefect_agentcore.ui._publish import publish
 
-_OUTCOMES = {"allow": "allowed", "deny": "denied", "ask": "asked"}
-_MAX_ARGUMENT_CHARS = 2000
-_MAX_TOOL_CHARS = 200
-_logger = get_logger("agentcore")
+_MAX_CELL_CHARS = 300
 
 
 def publish_verdict(call: ToolCall, verdict: Verdict) -> None:
     """Report a verdict. A failure to do so only warns, and never changes it."""
-    # Masked together, since the reason may quote the arguments; and before they are cut, or half a
-    # secret would no longer be recognised.
-    tool, arguments, fields = mask_secrets([call.tool, call.arguments, asdict(verdict)])
-    tool = one_line(tool)[:_MAX_TOOL_CHARS]
-    shown = first_chars(one_line(json.dumps(arguments, ensure_ascii=False)), _MAX_ARGUMENT_CHARS)
-    outcome = _OUTCOMES[verdict.decision]
-    try:
-        emit_event(
-            event=f"agentcore.permission.{outcome}",
-            resource={
-                "prefect.resource.id": f"agentcore.tool.{tool}",
-                "prefect.resource.name": tool,
-                "agentcore.source": verdict.source,
-            },
-            payload={"version": 1, "tool": tool, "arguments": shown, **fields},
-        )
-    except Exception as error:
-        _logger.warning("Could not emit the event for a verdict: %s.", type(error).__name__)
-    row = [verdict.decision, tool, shown, verdict.source, fields["reason"]]
+    if step := current_step.get():  # Its run's report has one table for all.
+        note_verdict(step, call, verdict)
+        return
+    fields = verdict_fields(call, verdict)
+    emit_verdict(fields)
+    outcome = OUTCOMES[verdict.decision]
+    row = [fields[name] for name in ("decision", "tool", "arguments", "source", "reason")]
     publish(
         table(["Decision", "Tool", "Arguments", "Source", "Reason"], [row]),
-        description=f"{escape(tool)}: {outcome}",
+        description=f"{escape(fields['tool'])}: {outcome}",
         key=f"permission-{outcome}",
     )
 
 
 def publish_prompt(prompt: str) -> None:
     publish(code_block(mask_secrets(prompt)), description="The classifier's prompt", key="classifier-prompt")
+
+
+def verdicts_table(verdicts: Sequence[tuple[str, VerdictNote]], total: int, excerpts: Excerpts) -> str:
+    """Verdicts, each with the cell for its step. Without any such cell, there is no column for them."""
+    rows = [
+        (
+            step,
+            OUTCOMES[note.decision] if note.decision == "allow" else Markup(f"**{OUTCOMES[note.decision]}**"),
+            excerpts.exact(f"{note.tool} {note.arguments}", 2 * _MAX_CELL_CHARS),
+            excerpts.exact(note.reason, _MAX_CELL_CHARS),
+        )
+        for step, note in verdicts
+    ]
+    headers = ["Step", "Verdict", "Call", "Reason"]
+    if not any(step for step, _ in verdicts):
+        return capped_table(headers[1:], [row[1:] for row in rows], total)
+    return capped_table(headers, rows, total)

@@ -17,6 +17,7 @@ from prefect_agentcore.blocks import ResultsLedger
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow
 from prefect_agentcore.pipelines._declare._steps import NestedStep, Step, TaskStep
 from prefect_agentcore.results import Extractor, Summarizer
+from prefect_agentcore.runs import Publish
 
 OfState = Callable[[Mapping[str, Any]], Any]
 Results = ResultsLedger | str | bool | None
@@ -45,6 +46,7 @@ class Definition:
     max_seconds: float | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
+    publish: Publish | None = None
 
     def walk(self, path: str = "") -> Iterator[tuple[str, Definition]]:
         """This pipeline and those nested in it, each with what its steps' paths start with."""

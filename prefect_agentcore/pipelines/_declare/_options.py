@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from prefect_agentcore._common import InvalidInputError, digest_text
 from prefect_agentcore.pipelines._declare._definition import Definition
 from prefect_agentcore.pipelines._declare._fingerprints import fingerprint
 from prefect_agentcore.results import Extractor, as_extractors
+from prefect_agentcore.runs import Publish
 
 
 def pipeline_code(function: Callable[..., Any], seeds: Mapping[str, tuple[Extractor, ...]]) -> str:
@@ -49,6 +50,8 @@ def option_faults(definition: Definition) -> Iterator[str]:
         cap = getattr(definition, option)
         if cap is not None and not (isinstance(cap, int | float) and cap > 0):
             yield f"{option} must be a positive number, not {cap!r}."
+    if definition.publish not in (None, *get_args(Publish)):
+        yield f'publish must be "full", "summary" or "none", not {definition.publish!r}.'
     if not callable(definition.scope):
         try:
             checked_scope(definition.scope)

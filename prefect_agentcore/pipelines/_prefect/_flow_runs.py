@@ -23,7 +23,7 @@ from prefect_agentcore.pipelines._prefect._forms import suspend_for
 from prefect_agentcore.pipelines._prefect._orchestrator import PrefectOrchestrator
 from prefect_agentcore.pipelines._turn import Invocation, Turn, TurnResult, requested
 from prefect_agentcore.runs import Run, RunStatus, describe_questions
-from prefect_agentcore.ui import publishing_in_background, wait_until_recorded
+from prefect_agentcore.ui import publish_level, publishing_in_background, wait_until_recorded
 
 loading: ContextVar[bool] = ContextVar("agentcore_loading", default=False)
 """True while the command line imports a pipeline's file."""
@@ -72,7 +72,8 @@ def _new_turn(call_function: Callable[[], object]) -> Turn:
         entrypoint=_entrypoint(flow),
         timeout_seconds=flow.timeout_seconds,
     )
-    return Turn(invocation, request, PrefectOrchestrator(context.task_runner, attempts))
+    level = publish_level(pipeline.publish for _, pipeline in definition_of(flow).walk())
+    return Turn(invocation, request, PrefectOrchestrator(context.task_runner, attempts, level))
 
 
 def _take(turn: Turn) -> Run | State[object]:

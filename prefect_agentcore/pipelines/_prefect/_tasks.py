@@ -16,7 +16,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun, TaskRunResult
 from prefect.context import TaskRunContext
-from prefect.states import Cancelled, Completed
+from prefect.states import Cancelled, Completed, Failed
 from prefect.task_engine import run_task_sync
 from prefect.task_runners import TaskRunner
 
@@ -103,12 +103,13 @@ def _result(record: StepRecord) -> Any:
 
 
 async def run_task(
-    runner: TaskRunner[Any], step: TaskStep, execution: Execution
+    runner: TaskRunner[Any], step: TaskStep, execution: Execution, on_submitted: Callable[[UUID], None]
 ) -> tuple[StepRecord | BaseException, UUID]:
     loop = asyncio.get_running_loop()
     done = asyncio.Event()
     dependencies = edges_from(execution.slot.start.task_runs)
     future = runner.submit(task_of(step), {"job": execution, "after": None}, dependencies=dependencies)
+    on_submitted(future.task_run_id)
     future.add_done_callback(lambda _: loop.call_soon_threadsafe(done.set))
     await done.wait()
     try:
@@ -132,6 +133,8 @@ def show_task(state: str, name: str, label: str, after: Iterable[UUID], message:
 
 
 def _end_at_once(label: str, state_name: str, message: str | None, after: None) -> State[Any]:
+    if state_name == "Failed":
+        return Failed(message=message)
     return Completed(name=state_name, message=message)
 
 

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from prefect_agentcore._common import digest
 from prefect_agentcore.agents import (
     Activity,
     CallLog,
@@ -109,6 +111,9 @@ class Attempt:
 
     def confirm(self, id: str, prompt: str) -> bool:
         return bool(self.ask(Question(step=self.slot.label, id=id, prompt=prompt)))
+
+    def announce_verdict(self, key: str, fields: dict[str, Any]) -> None:
+        self.setup.reporter.verdict(digest(self.setup.manifest.id, self.slot.id, key), fields)
 
     def checkpoint(self) -> None:
         with self._checkpoint_lock:  # Tools may take checkpoints at once, and the newest must be stored last.

@@ -220,8 +220,6 @@ class Execution:
                 results = self._contribute(attempt, status)
         record = replace(record, results=results, paid=self._calls.paid, replayed=self._calls.replayed)
         post(self.setup, record)
-        if status not in ("skipped", "stopped"):
-            self.setup.reporter.step_ended(self.label, attempt.view, results, attempt.tickets)
         return record
 
     def _files(self) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:

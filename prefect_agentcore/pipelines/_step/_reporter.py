@@ -1,10 +1,6 @@
 """How a step speaks to whoever watches the run."""
 
-from collections.abc import Sequence
-from typing import Protocol
-
-from prefect_agentcore.artifacts import Ticket
-from prefect_agentcore.results import Contribution, ResultsView
+from typing import Any, Protocol
 
 
 class Reporter(Protocol):
@@ -17,7 +13,5 @@ class Reporter(Protocol):
     def is_server_fault(self, error: BaseException) -> bool:
         """Whether this very error says that the orchestrator's server is away or failing."""
 
-    def step_ended(
-        self, label: str, view: ResultsView, contribution: Contribution, tickets: Sequence[Ticket]
-    ) -> None:
-        """Show what a step was told, and what it produced."""
+    def verdict(self, name: str, fields: dict[str, Any]) -> None:
+        """Announce a verdict, without waiting. No other verdict of any run has that name."""

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from prefect_agentcore.runs import Meter
+from prefect_agentcore.runs import Cap, Meter
 
 
 @dataclass
@@ -31,6 +31,11 @@ class StopSignal:
         """Why no step may start."""
         if interruption := self.interruption():
             return interruption
-        if self.max_seconds and time.time() - self.started_at > self.max_seconds:
-            return f"It used up its max_seconds of {self.max_seconds:g}."
+        cap = self.cap()
+        return str(cap) if cap else None
+
+    def cap(self) -> Cap | None:
+        seconds = time.time() - self.started_at
+        if self.max_seconds and seconds > self.max_seconds:
+            return Cap("max_seconds", self.max_seconds, round(seconds, 1))
         return self.meter.exceeded()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
 
@@ -117,6 +118,13 @@ class Dispatcher:
         stop.requested = stop.requested or self._setup.describe(error)
         return Halt.by_outside_fault(slot, error)
 
+    def show_failure(self, slot: Slot, error: BaseException) -> UUID | None:
+        """Put a failure in the graph that happened outside any task."""
+        name, reason = slot.id[-1].name, self._setup.describe(error)
+        with suppress(Exception):  # The step's own error must not be lost to this one.
+            return self._orchestrator.show("Failed", name, slot.label, slot.start.task_runs, reason)
+        return None
+
     def _inputs(self, step: TaskStep, slot: Slot) -> Inputs:
         version = self._setup.manifest.version
         return Inputs(
@@ -210,6 +218,8 @@ class Dispatcher:
             self._note(execution, record)
             self._log.leave_unfinished(record)
             return Halt(stopped=True)
+        if record.status == "failed" and task_run is None:
+            task_run = self.show_failure(slot, error)
         if record.tolerated:
             self._setup.reporter.warn(
                 f"Optional step {slot.label!r} failed, and the run goes on. {record.reason}"

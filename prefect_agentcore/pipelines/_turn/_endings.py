@@ -8,7 +8,7 @@ from prefect_agentcore._common import RecordError
 from prefect_agentcore.pipelines._step import Setup
 from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Halt, Outcome
-from prefect_agentcore.runs import Ending, RunStatus, count_records
+from prefect_agentcore.runs import Cap, Ending, RunStatus, count_records
 
 
 def unless_records_are_lost(outcome: Outcome, setup: Setup, log: TurnLog) -> Outcome:
@@ -42,6 +42,13 @@ def ending_of(outcome: Outcome, failure: Failure | None, setup: Setup, log: Turn
         acted=tuple(step for step, trail in log.trails.items() if trail.may_have_acted),
         knows_all_acts=log.knows_all_acts or status == RunStatus.DONE,
     )
+
+
+def cap_reached(outcome: Outcome, setup: Setup) -> Cap | None:
+    """The cap that kept a step from starting or going on."""
+    if isinstance(outcome, Halt) and outcome.stopped and not setup.stop.interruption():
+        return setup.stop.cap()
+    return None
 
 
 def _status_and_reason(

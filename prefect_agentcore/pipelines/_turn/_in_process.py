@@ -6,22 +6,22 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 from uuid import UUID
 
 from prefect_agentcore._common import printable
-from prefect_agentcore.artifacts import Ticket
 from prefect_agentcore.pipelines._declare import NestedStep, TaskStep
 from prefect_agentcore.pipelines._step import Execution, Slot
 from prefect_agentcore.pipelines._turn._lost_record import EarlierAttempts
 from prefect_agentcore.pipelines._turn._outcomes import Outcome
-from prefect_agentcore.results import Contribution, ResultsView
-from prefect_agentcore.runs import Claim, Folder, Run, StepRecord, TurnRecord
+from prefect_agentcore.runs import Claim, Folder, Progress, StepRecord, TurnRecord
 
 _logger = logging.getLogger("prefect_agentcore")
 
 
 class LogReporter:
-    """Reports to Python's log. There is no page on which to show a step."""
+    """Reports to Python's log."""
 
     def log(self, message: str) -> None:
         _logger.info("%s", printable(message))
@@ -32,10 +32,8 @@ class LogReporter:
     def is_server_fault(self, error: BaseException) -> bool:
         return False
 
-    def step_ended(
-        self, label: str, view: ResultsView, contribution: Contribution, tickets: Sequence[Ticket]
-    ) -> None:
-        self.log(f"{label} has ended.")
+    def verdict(self, name: str, fields: dict[str, Any]) -> None:
+        self.log(f"{fields['tool']}: {fields['decision']}. {fields['reason']}")
 
 
 class InProcess:
@@ -73,5 +71,5 @@ class InProcess:
     def note_not_begun(self) -> None:
         """No attempt follows."""
 
-    def show_run(self, run: Run) -> None:
-        self.reporter.log(f"Run {run.name!r} is {run.status}.")
+    def showing(self, progress: Callable[[], Progress]) -> AbstractContextManager[None]:
+        return nullcontext()

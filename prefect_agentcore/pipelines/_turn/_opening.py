@@ -105,6 +105,7 @@ class Opening:
             cwd=os.getcwd(),
             parameters=stored_parameters(invocation.parameters) if parameters is None else parameters,
             steps=tuple(step.name for step in self._definition.steps),
+            after={step.name: tuple(step.after) for step in self._definition.steps},
         )
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 from uuid import UUID
@@ -11,7 +12,7 @@ from prefect_agentcore.pipelines._declare import NestedStep, PipelineFlow, TaskS
 from prefect_agentcore.pipelines._step import Execution, Reporter, Slot
 from prefect_agentcore.pipelines._turn._lost_record import EarlierAttempts
 from prefect_agentcore.pipelines._turn._outcomes import Outcome
-from prefect_agentcore.runs import Claim, Folder, Run, StepRecord, TurnRecord
+from prefect_agentcore.runs import Claim, Folder, Progress, StepRecord, TurnRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +57,7 @@ class Orchestrator(Protocol):
     def show(
         self, state: str, name: str, label: str, after: Sequence[UUID], message: str | None = None
     ) -> UUID:
-        """Put a task that did no work in the graph, in a state of its own name."""
+        """Put a task that did no work in the graph, in a state of its own name. `Failed` is a failure."""
 
     def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
         """Collect what the last turn left with the orchestrator: answers in a form, and open task runs."""
@@ -67,5 +68,5 @@ class Orchestrator(Protocol):
     def note_not_begun(self) -> None:
         """Remember that this attempt ended before it claimed a run, so it leaves no record to miss."""
 
-    def show_run(self, run: Run) -> None:
-        """Show how the run stands at the end of the turn."""
+    def showing(self, progress: Callable[[], Progress]) -> AbstractContextManager[None]:
+        """Show the run while the block lasts, and how it stands afterwards. Any thread may call `progress`."""

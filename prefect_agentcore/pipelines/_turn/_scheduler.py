@@ -63,6 +63,8 @@ class Scheduler:
     def __init__(
         self, setup: Setup, log: TurnLog, dispatcher: Dispatcher, orchestrator: Orchestrator
     ) -> None:
+        self.widths: dict[StepId, int] = {}
+        """How many items each fan-out has, once it is reached."""
         self._setup = setup
         self._log = log
         self._dispatcher = dispatcher
@@ -172,6 +174,7 @@ class Scheduler:
     async def _fan_out(self, step: TaskStep, slot: Slot, keep_failures: bool) -> Outcome:
         state = slot.reader()
         items = await asyncio.to_thread(items_by_key, step, state)
+        self.widths[slot.id] = len(items)
         opening = _member(slot, 1, phase="start")
         opened = self._set(opening, {step.name: []}, state.reads)
         if isinstance(opened, Halt) or not items:
@@ -203,7 +206,8 @@ class Scheduler:
             record = self._log.trail(member.id).current
             if record and record.tolerated:
                 return self._close(step, slot, reached, Halt.failed(member, StepFailedError(record.reason)))
-            asked = await self._contained(slot, self._ask_condition(step, replace(slot, start=reached)))
+            after_round = replace(slot, start=reached)
+            asked = await self._contained(after_round, self._ask_condition(step, after_round))
             if isinstance(asked, Halt):
                 return self._close(step, slot, reached, asked)
             is_met, reached = asked
@@ -212,7 +216,7 @@ class Scheduler:
         exhausted = StepFailedError(
             f"Step {slot.label!r} used up its {step.max_rounds} rounds, and until is not met."
         )
-        return self._close(step, slot, reached, Halt.failed(slot, exhausted))
+        return self._close(step, slot, reached, self._fail(replace(slot, start=reached), exhausted))
 
     async def _ask_condition(self, step: Step, after_round: Slot) -> tuple[bool, Point]:
         """Whether a loop ends after a round, and the point to go on from."""
@@ -306,7 +310,12 @@ class Scheduler:
                 return self._dispatcher.stop_for(slot, error)
             if isinstance(error, RunRefusedError | RecordError):
                 return Halt.failed(slot, error, fatal=True)
-            return Halt(stopped=True) if self._setup.stop.interruption() else Halt.failed(slot, error)
+            return Halt(stopped=True) if self._setup.stop.interruption() else self._fail(slot, error)
+
+    def _fail(self, slot: Slot, error: Exception) -> Halt:
+        """Fail a step for a reason that none of its tasks shows."""
+        self._dispatcher.show_failure(slot, error)
+        return Halt.failed(slot, error)
 
 
 def _member(group: Slot, position: int, **identity: Any) -> Slot:

@@ -14,7 +14,12 @@ from prefect_agentcore._common import AgentcoreError, encode
 from prefect_agentcore._locations import hold_seconds
 from prefect_agentcore.pipelines._step import Setup, StopSignal, outside_cause
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
-from prefect_agentcore.pipelines._turn._endings import chief_failure, ending_of, unless_records_are_lost
+from prefect_agentcore.pipelines._turn._endings import (
+    cap_reached,
+    chief_failure,
+    ending_of,
+    unless_records_are_lost,
+)
 from prefect_agentcore.pipelines._turn._entering import enter
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._log import TurnLog
@@ -22,6 +27,7 @@ from prefect_agentcore.pipelines._turn._opening import Opening, TurnRequest, req
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
+from prefect_agentcore.pipelines._turn._watching import TurnWatch
 from prefect_agentcore.runs import (
     Ending,
     Journal,
@@ -130,9 +136,20 @@ class Turn:
             setup, log, self._orchestrator, force=self._spend_force(), edited_since=edited_since
         )
         scheduler = Scheduler(setup, log, dispatcher, self._orchestrator)
-        return lambda: self._conclude(asyncio.run(scheduler.run(initial)), opening, setup, log)
+        watch = TurnWatch(opening, setup, log, scheduler.widths)
 
-    def _conclude(self, outcome: Outcome, opening: Opening, setup: Setup, log: TurnLog) -> TurnResult:
+        def work() -> TurnResult:
+            with self._orchestrator.showing(watch.progress):
+                try:
+                    return self._conclude(asyncio.run(scheduler.run(initial)), opening, setup, log, watch)
+                finally:
+                    watch.leave()
+
+        return work
+
+    def _conclude(
+        self, outcome: Outcome, opening: Opening, setup: Setup, log: TurnLog, watch: TurnWatch
+    ) -> TurnResult:
         journal = setup.journal
         outcome = unless_records_are_lost(outcome, setup, log)
         failure = chief_failure(outcome, setup)
@@ -144,8 +161,7 @@ class Turn:
         except AgentcoreError:
             if failure is None:  # Otherwise that says more.
                 raise
-        with suppress(AgentcoreError):  # The bill is read from the store, which may be what failed.
-            self._orchestrator.show_run(run)
+        watch.end(ending, cap_reached(outcome, setup))
         return TurnResult(run=run, number=journal.turn, ending=ending, failure=failure, opening=opening)
 
     @contextmanager
