@@ -47,3 +47,8 @@ def page(chromium, prefect_server, tmp_path):
         yield page
         page.screenshot(path=tmp_path / "page.png")
         browser.close()
+
+
+@pytest.fixture
+def quick_updates(monkeypatch):
+    monkeypatch.setattr("prefect_agentcore.ui._publisher._PAUSE_SECONDS", 0.1)
