@@ -46,7 +46,7 @@ class Board:
         self._cards: dict[str, _Posted] = {}
 
     def load(self, flow_run_ids: Sequence[str]) -> None:
-        """Find what these flow runs have published, in an earlier turn or in a request whose reply was lost."""
+        """Find what these flow runs have published: in an earlier turn, or with a reply that was lost."""
         wanted = ArtifactFilter.model_validate(
             {"flow_run_id": {"any_": flow_run_ids}, "type": {"any_": ["markdown"]}, "key": {"exists_": True}}
         )

@@ -69,4 +69,4 @@ class Orchestrator(Protocol):
         """Remember that this attempt ended before it claimed a run, so it leaves no record to miss."""
 
     def showing(self, progress: Callable[[], Progress]) -> AbstractContextManager[None]:
-        """Show the run while the block lasts, and how it stands afterwards. Any thread may call `progress`."""
+        """Show the run while the block lasts, and as it is left. Any thread may call `progress`."""
