@@ -3,22 +3,26 @@
 import contextlib
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 from prefect import get_client
+from prefect.automations import Automation
 from prefect.blocks.core import Block
 from prefect.exceptions import ObjectNotFound
 
-from prefect_agentcore import open_run
+from prefect_agentcore import RunWaiting, open_run, step
 from prefect_agentcore.testing import ArtifactConformance, BucketConformance
 from tests.flows.repositories import commit, write
+from tests.support import faults
 from tests.support.buckets import ACCESS_KEY, BUCKET, SECRET_KEY, endpoint, s3_client
 from tests.support.deployments import PATIENCE, deployment, form, machine, new_pool, reaches, start, worker
+from tests.support.faults import faulty_proxy
 from tests.support.openai_stub import OpenAIStub, Reply
-from tests.support.pipelines import eventually, python, write_script
+from tests.support.pipelines import eventually, flow_of, python, write_script
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -139,6 +143,36 @@ def test_the_models_summary_reaches_the_next_step(sample, prefect_server, tmp_pa
     [request] = stub.requests
     assert (request["model"], "Say what was decided." in json.dumps(request)) == ("gpt-5-mini", True)
     assert "Summary (unverified): It chose UUIDs." in printed
+
+
+@runs("ui.md", "slack")
+def test_each_question_reaches_the_webhook_of_the_slack_block(sample, prefect_server, tmp_path):
+    asking = step(lambda ctx: ctx.ask("go", f"Tell <!channel> of {ctx.item}?"), name="tell", for_each="news")
+    with faulty_proxy(prefect_server) as webhook:
+        webhook.answer = lambda request: faults.Reply()
+        # The block sends to Slack only at Slack's own address. To this one, it posts the same text as JSON.
+        address = webhook.url.replace("http", "json")
+        run_script(tmp_path, filled(sample, {"https://hooks.slack.com/services/YOUR/WEBHOOK": address}))
+        try:
+            with pytest.raises(RunWaiting) as waiting:
+                flow_of(asking, initial={"news": ["a", "b"]})()
+            eventually(lambda: sum(bool(request.body) for request in webhook.requests) == 2)
+        finally:
+            Automation.read(name="Questions to Slack").delete()
+    first, _ = sorted((json.loads(request.body) for request in webhook.requests), key=lambda m: m["message"])
+    run = waiting.value.run
+    assert first["title"] == "under-test needs an answer"
+    assert first["message"].startswith("tell[a] asks: Tell <\u200b!channel> of a?")
+    assert f"{prefect_server}/runs/flow-run/{run.id}" in first["message"]
+    pasted = shlex.split(first["message"].partition("or with: ")[2])
+    assert pasted[:3] + pasted[4:] == [
+        "prefect-agentcore",
+        "answer",
+        "--store",
+        run.id,
+        "tell[a]:go",
+        "ANSWER",
+    ]
 
 
 @runs("artifacts.md", "cloud-blocks")

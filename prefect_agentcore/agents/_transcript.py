@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from prefect_agentcore.runs import Exchange, VerdictNote
 
+VIEW_ABOVE = "(the view above)"
+
 _SPEAKERS = {
     "system-prompt": "system",
     "user-prompt": "user",
@@ -27,6 +29,7 @@ class Said:
     speaker: str
     text: str
     kind: Literal["setting", "text", "call", "result"] = "text"
+    tool: str = ""
     call_id: str | None = None
     verdicts: list[VerdictNote] = field(default_factory=list)
     """What the gate said of a call."""
@@ -105,21 +108,25 @@ def _said(message: dict[str, Any], view: str) -> Iterator[Said]:
         kind, tool = part["part_kind"], part.get("tool_name")
         if kind.endswith("tool-call"):
             yield Said(
-                f"model, calling {tool}", _text(part.get("args") or {}), "call", part.get("tool_call_id")
+                f"model, calling {tool}",
+                _text(part.get("args") or {}),
+                "call",
+                tool or "",
+                part.get("tool_call_id"),
             )
         elif tool:
-            yield Said(f"tool {tool}", _text(part.get("content")), "result")
+            yield Said(f"tool {tool}", _text(part.get("content")), "result", tool)
         elif kind == "user-prompt" and isinstance(part["content"], list):
             yield Said("user", "\n".join(_item(item, view) for item in part["content"]))
         else:
             text = _text(part.get("content") or "")
-            yield Said(_SPEAKERS.get(kind, kind), text.replace(view, "(the view above)") if view else text)
+            yield Said(_SPEAKERS.get(kind, kind), text.replace(view, VIEW_ABOVE) if view else text)
 
 
 def _item(item: Any, view: str) -> str:
     if isinstance(item, dict) and item.get("kind") == "text-content":
         item = item["content"]
-    return "(the view above)" if view and item == view else _text(item)
+    return VIEW_ABOVE if view and item == view else _text(item)
 
 
 def _line(speaker: str, text: str) -> str:

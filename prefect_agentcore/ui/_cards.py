@@ -168,7 +168,7 @@ def _lead(story: Story, record: StepRecord, excerpts: Excerpts) -> Iterator[str]
         sentences.append(f"It did not run: it is reused from run {link(source, f'runs/flow-run/{source}')}.")
     else:
         logs = link("its task run", f"runs/task-run/{story.tasks.ids[record.label]}")
-        sentences.append(f"It took {record.seconds:.1f} s. Its log is with {logs}.")
+        sentences.append(f"It took {record.seconds:.1f} s. Its log is on {logs}.")
     yield " ".join(sentences)
     if record.reason:
         yield quote(excerpts.exact(record.reason, _MAX_REASON_CHARS))

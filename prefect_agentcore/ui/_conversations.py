@@ -1,78 +1,88 @@
-"""A step's conversations with models as Markdown."""
+"""A step's conversations with models, each as a table."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
-from prefect_agentcore.agents import Said
+from prefect_agentcore._common import one_line, shorten
+from prefect_agentcore.agents import VIEW_ABOVE, Said
 from prefect_agentcore.ui._events import OUTCOMES
 from prefect_agentcore.ui._excerpts import Excerpts
-from prefect_agentcore.ui._markdown import code_block, escape, quote
-from prefect_agentcore.ui._values import bold, titled
+from prefect_agentcore.ui._markdown import Markup, escape, folded_cell, table, with_lines
+from prefect_agentcore.ui._values import bold, is_long
 
 # The task is at the start, and what went wrong is at the end.
 _FIRST_MESSAGES = 30
 _LAST_MESSAGES = 70
 _MAX_MESSAGE_CHARS = 2000
 _MAX_NAME_CHARS = 200
-_SETTINGS = {"to": "Model", "tools": "Tools", "settings": "Settings"}
+_SUMMARY_CHARS = 100
+_SETTINGS = {"to": "Sent to", "tools": "Offered"}
+
+_Row = tuple[Markup, Markup]
 
 
 def conversations_markdown(conversations: Sequence[Sequence[Said]], excerpts: Excerpts) -> list[str]:
     numbered = [(number, said) for number, each in enumerate(conversations, 1) for said in each]
-    left_out = range(_FIRST_MESSAGES, len(numbered) - _LAST_MESSAGES)
-    for position, (_, said) in enumerate(numbered):
-        if said.kind == "call" and position not in left_out:
+    left_out = len(numbered) - _FIRST_MESSAGES - _LAST_MESSAGES
+    if left_out > 0:
+        excerpts.has_cut = True
+        gap = Said("…", f"{left_out:,} messages are left out here.")
+        numbered[_FIRST_MESSAGES:-_LAST_MESSAGES] = [(numbered[_FIRST_MESSAGES - 1][0], gap)]
+    for _, said in numbered:
+        if said.kind == "call":
             excerpts.learn(_arguments(said))
 
-    parts, current = [], 0
-    for position, (number, said) in enumerate(numbered):
-        if position in left_out:
-            if position == left_out.start:
-                excerpts.has_cut = True
-                parts.append(f"*{len(left_out):,} messages are left out here.*")
-            continue
-        if number != current:
-            current = number
-            which = f" {number} of {len(conversations)}" if len(conversations) > 1 else ""
-            parts.append(f"### Conversation{which}")
-        parts += _message(said, excerpts)
+    parts = []
+    for number, messages in groupby(numbered, key=lambda message: message[0]):
+        which = f" {number} of {len(conversations)}" if len(conversations) > 1 else ""
+        rows = [row for _, said in messages for row in _rows(said, excerpts)]
+        parts += [f"### Conversation{which}", table(["Who", "What"], rows)]
     return parts
 
 
-def _message(said: Said, excerpts: Excerpts) -> list[str]:
-    speaker = excerpts.exact(said.speaker[:1].upper() + said.speaker[1:], _MAX_NAME_CHARS)
+def _rows(said: Said, excerpts: Excerpts) -> Iterator[_Row]:
+    tool = excerpts.exact(said.tool, _MAX_NAME_CHARS)
     if said.kind == "call":
-        return _call(speaker, said, excerpts)
-    text = excerpts.text(said.text, _MAX_MESSAGE_CHARS)
+        yield _who("Model"), Markup(f"Calls {bold(tool)}<br>{_cell(_call_text(said, excerpts))}")
+        for verdict in said.verdicts:
+            reason = escape(excerpts.text(verdict.reason, _MAX_MESSAGE_CHARS))
+            yield _who("Gate"), Markup(f"{bold(OUTCOMES[verdict.decision].title())}: {reason}")
+        return
+    text = excerpts.text(said.text.replace(VIEW_ABOVE, "(what the step was told)"), _MAX_MESSAGE_CHARS)
     if said.kind == "result":
-        return [titled(f"{speaker} gave", text, code_block(text))]
-    if said.kind == "setting" and said.speaker in _SETTINGS:
-        return [f"{_SETTINGS[said.speaker]}: {escape(text) or 'none'}"]
-    return [titled(speaker, text, quote(text))]
-
-
-def _call(speaker: str, said: Said, excerpts: Excerpts) -> list[str]:
-    arguments = excerpts.value("", _arguments(said), _MAX_MESSAGE_CHARS)
-    if isinstance(arguments, dict):
-        text = "\n".join(_argument(name, value) for name, value in arguments.items()) or "(no arguments)"
+        yield _who("Tool"), Markup(f"{bold(tool)} gives<br>{_cell(text)}")
     else:
-        text = str(arguments)
-    parts = [titled(speaker, text, code_block(text))]
-    for verdict in said.verdicts:
-        reason = escape(excerpts.text(verdict.reason, _MAX_MESSAGE_CHARS))
-        parts.append(f"The gate {bold(OUTCOMES[verdict.decision])}. {reason}")
-    return parts
+        speaker = _SETTINGS.get(said.speaker) or said.speaker.capitalize()
+        yield _who(shorten(speaker, _MAX_NAME_CHARS)), _cell(text)
 
 
-def _argument(name: str, value: Any) -> str:
-    """Further lines are indented, so that no value can pass for another argument."""
-    if isinstance(value, str) and "\n" in value:
-        return f"{json.dumps(name, ensure_ascii=False)[1:-1]}:\n    " + value.replace("\n", "\n    ")
-    return f"{json.dumps(name, ensure_ascii=False)[1:-1]}: {json.dumps(value, ensure_ascii=False)}"
+def _who(name: str) -> Markup:
+    return Markup(bold(name))
+
+
+def _cell(text: str) -> Markup:
+    if is_long(text):
+        return folded_cell(shorten(one_line(text), _SUMMARY_CHARS), with_lines(text))
+    return with_lines(text)
+
+
+def _call_text(call: Said, excerpts: Excerpts) -> str:
+    """A line for each argument. Further lines are indented, so that no value can pass for an argument."""
+    arguments = excerpts.value("", _arguments(call), _MAX_MESSAGE_CHARS)
+    if not isinstance(arguments, dict):
+        return str(arguments)
+    lines = []
+    for name, value in arguments.items():
+        if isinstance(value, str) and "\n" in value:
+            lines += [f"{one_line(name)}:", *(f"    {line}" for line in value.split("\n"))]
+        else:
+            lines.append(f"{one_line(name)}: {json.dumps(value, ensure_ascii=False)}")
+    return "\n".join(lines)
 
 
 def _arguments(call: Said) -> Any:

@@ -26,10 +26,15 @@ def escape(text: object) -> str:
 
 
 def quote(text: str) -> str:
-    """Literal text that keeps its lines and their indentation, and wraps at the edge of the page."""
+    """A block of literal text that keeps its lines, and wraps at the edge of the page."""
+    return "> " + _STARTS_A_BLOCK.sub(_as_code, with_lines(text))
+
+
+def with_lines(text: str) -> Markup:
+    """Literal text that keeps its lines and their indentation, for a table's cell."""
     lines = printable(text).expandtabs(4).rstrip().lstrip("\n").split("\n")
     escaped = (_SPACES_THAT_COLLAPSE.sub("&#160;", _MARKUP.sub(_as_code, line)) for line in lines)
-    return "> " + _STARTS_A_BLOCK.sub(_as_code, "<br>".join(escaped))
+    return Markup("<br>".join(escaped))
 
 
 def code_block(text: str, language: str = "text") -> str:
@@ -50,6 +55,10 @@ def link(text: object, page: str) -> Markup:
 def fold(summary: str, body: str) -> str:
     """Markdown that shows only once its summary, which is plain text, is clicked."""
     return f"<details><summary>{escape(summary)}</summary>\n\n{body}\n\n</details>"
+
+
+def folded_cell(summary: str, body: Markup) -> Markup:
+    return Markup(f"<details><summary>{escape(summary)}</summary>{body}</details>")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

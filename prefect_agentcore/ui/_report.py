@@ -34,6 +34,7 @@ _MAX_CELL_CHARS = 300
 _MAX_TICKETS = 50
 _MAX_FLOW_RUNS = 20
 _UNFOLDED_ROWS = 25
+_PAID = "Paid: calls, tokens and cost"
 _FINISHED = ("done", "restored", "skipped")
 
 
@@ -192,14 +193,14 @@ def _bill(story: Story, excerpts: Excerpts) -> Iterator[str]:
     bill = Bill(paid=story.bill.paid, reused=story.bill.reused, steps=steps)
     rows = [(excerpts.exact(label, _MAX_CELL_CHARS), *usage) for label, *usage in bill_rows(bill)]
     yield "### Bill"
-    yield capped_table(["Step", "Paid", "Reused"], rows)
+    yield capped_table(["Step", _PAID, "Reused"], rows)
 
     models: defaultdict[str, Usage] = defaultdict(Usage)
     for _, totals in story.totals.values():
         for model, usage in totals.models.items():
             models[excerpts.exact(model, _MAX_CELL_CHARS) or "(unknown)"] += usage
     if models:
-        yield capped_table(["Model", "Paid"], sorted(models.items()))
+        yield capped_table(["Model", _PAID], sorted(models.items()))
 
 
 def _verdicts(story: Story, excerpts: Excerpts) -> Iterator[str]:

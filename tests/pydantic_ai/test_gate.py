@@ -100,7 +100,7 @@ def test_a_tool_result_that_points_at_a_secret_leads_to_a_denial(serve, work_fol
     assert (opened, outcomes[-2:]) == (["README"], ["success", "denied"])
     assert denial.startswith("Permission denied.") and ".env" in denial
     assert "hunter2" not in json.dumps(stub.requests)
-    assert any(description.endswith(": denied") for description in published(run.id))
+    assert "1 allowed, 1 denied" in published(run.id)["Run summary"]
 
 
 @pytest.mark.parametrize("mode", ["sync", "async", "streamed"])

@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 from prefect import flow
+from pydantic_ai import Agent, ModelResponse, TextPart
+from pydantic_ai.models.function import FunctionModel
 
 from prefect_agentcore import (
     Fact,
@@ -15,9 +17,13 @@ from prefect_agentcore import (
     pipeline,
     step,
 )
+from prefect_agentcore.pydantic_ai import StepSupport
 from prefect_agentcore.tasks import slice_backward
+from tests.support.agents import agent_step
 from tests.support.deployments import PATIENCE, form, machine, reaches, start
-from tests.support.pipelines import eventually, task_runs, write_script
+from tests.support.openai_stub import OpenAIStub
+from tests.support.pipelines import eventually, flow_of, flow_run, task_runs, write_script
+from tests.ui import refunds
 from tests.ui.threads import outside_the_browser
 
 pytestmark = pytest.mark.slow
@@ -53,6 +59,29 @@ def launch():
 
 if __name__ == "__main__":
     launch.serve(name="asking")
+"""
+
+FLAKY = """
+from pathlib import Path
+from prefect_agentcore import pipeline, step
+
+@step
+def build(ctx):
+    with open(Path.home() / "builds", "a") as file:
+        print("built", file=file)
+    return {"image": "v1"}
+
+@step(after=[build])
+def push(ctx):
+    if not (Path.home() / "mended").exists():
+        raise RuntimeError("The registry is away.")
+    return {"pushed": ctx.state["image"]}
+
+@pipeline(steps=[build, push])
+def release(): ...
+
+if __name__ == "__main__":
+    release.serve(name="flaky")
 """
 
 
@@ -107,20 +136,98 @@ def test_the_graph_draws_every_step(run, page):
 
 def test_a_steps_results_show_markup_as_text(run, page):
     results = open_artifact(page, run.id, "Results of design")
-    expect(results.locator("pre")).to_contain_text("List<String> items()")
-    expect(results.locator("pre")).to_contain_text(SCRIPT)
+    produced = results.locator("pre").filter(has_text="List<String> items()")
+    expect(produced).to_contain_text(SCRIPT)
+    expect(results.get_by_text('parts: ["List<String>", "<script>", "a|\\"b\\"_"]')).to_be_visible()
     expect(results.get_by_role("cell", name=f"List<String> {SCRIPT}", exact=True)).to_be_visible()
     assert page.evaluate("window.scriptRan") is None
 
 
 def test_the_summarys_table_keeps_its_shape_whatever_is_in_it(run, page):
-    summary = open_artifact(page, run.id, "Run summary")
+    summary = open_artifact(page, run.id, "Run summary").get_by_role("table").first
     expect(summary.get_by_role("columnheader")).to_have_text(["Step", "Status", "Seconds", "Facts", "Note"])
     expect(summary.locator("td:first-child")).to_have_text(list(run.steps))
     failed = summary.get_by_role("row").filter(has_text="failed").get_by_role("cell")
     expect(failed).to_have_count(5)
     expect(failed.last).to_have_text(f"ValueError: {COMPLAINT}")
     assert page.evaluate("window.scriptRan") is None
+
+
+def test_a_failed_agent_run_tells_its_story_from_the_report_to_the_log(page, monkeypatch, tmp_path):
+    with OpenAIStub(refunds.SCRIPT) as stub:
+        stub.use(monkeypatch)
+        state = outside_the_browser(lambda: refunds.support(refunds.TICKET, return_state=True))
+    run = open_run(state.state_details.flow_run_id)
+    task_runs(run.id, 2)
+    error = "A refund of 59.00 is more than the 49.00 paid"
+
+    shown = open_artifact(page, run.id, "Run summary")
+    expect(shown.get_by_role("heading").first).to_have_text("support: failed")
+    expect(shown.locator("blockquote")).to_contain_text([error, refunds.TICKET])
+    expect(shown.get_by_role("row").filter(has_text="gpt-4o-mini")).to_contain_text(str(run.bill.paid))
+    expect(shown.get_by_role("row").filter(has_text="denied")).to_contain_text("delete_order")
+    page.screenshot(path=tmp_path / "report.png")
+
+    shown.get_by_role("link", name="resolve").first.click()
+    expect(shown.get_by_role("heading").first).to_have_text("resolve: failed")
+    expect(shown.get_by_role("table").last.locator("td:last-child")).to_contain_text(
+        [
+            refunds.TICKET,
+            "Calls read_order",
+            "Allowed",
+            "Teapot",
+            "Calls delete_order",
+            "Denied",
+            "amount: 59.0",
+        ]
+    )
+    page.screenshot(path=tmp_path / "card.png")
+
+    shown.get_by_role("link", name="its task run").click()
+    page.wait_for_url("**/v2/runs/task-run/*")
+    page.get_by_role("tab", name="Artifacts").click()
+    expect(page.get_by_role("heading", name="support-step-resolve")).to_be_visible()
+
+
+def test_a_long_value_and_a_long_message_unfold_as_text(page):
+    essay = f"The start.\n{'And more. ' * 150}\n  </details> | {SCRIPT} The end."
+    agent = Agent(FunctionModel(lambda *_: ModelResponse([TextPart(essay)])), capabilities=[StepSupport()])
+    run = outside_the_browser(flow_of(agent_step(agent)))
+    folds = open_artifact(page, run.id, "Results of work").locator("details")
+    expect(folds).to_have_count(2)
+    for fold in folds.all():
+        expect(fold).not_to_contain_text("The end.", use_inner_text=True)
+        fold.locator("summary").click()
+        expect(fold).to_contain_text(f"</details> | {SCRIPT} The end.", use_inner_text=True)
+    assert page.evaluate("window.scriptRan") is None
+
+
+def test_a_click_on_retry_finishes_the_run_and_its_one_report(page, tmp_path):
+    script, home = write_script(tmp_path / "flaky.py", FLAKY), tmp_path / "home"
+    with machine([script], home):
+        eventually(lambda: "being served" in home.with_suffix(".log").read_text(), PATIENCE)
+        run_id = start("release/flaky")
+        reaches(run_id, "Failed")
+        shown = open_artifact(page, run_id, "Run summary")
+        expect(shown).to_contain_text(
+            re.compile("release: failed.*The registry is away.*choose Retry", re.DOTALL)
+        )
+        report_url = page.url
+
+        (home / "mended").touch()
+        shown.get_by_role("link").first.click()
+        page.get_by_role("button", name="Open menu").first.click()
+        page.get_by_role("menuitem", name="Retry").click()
+        page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+        eventually(lambda: flow_run(run_id).state.is_completed(), PATIENCE)
+
+    page.goto(report_url)
+    expect(shown.get_by_role("heading").first).to_have_text("release: done")
+    expect(shown.get_by_text('pushed: "v1"')).to_be_visible()
+    expect(shown.locator("td:nth-child(2)")).to_have_text(["restored", "done"])
+    assert (home / "builds").read_text() == "built\n"
+    page.goto(f"runs/flow-run/{run_id}?tab=Artifacts")
+    expect(page.get_by_role("heading", level=3, name="release-")).to_have_count(3)
 
 
 def test_a_trace_tasks_graph_is_drawn(run, page):

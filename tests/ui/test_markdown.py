@@ -32,6 +32,7 @@ values = st.recursive(
     max_leaves=5,
 )
 OURS = {"p", "blockquote", "br", "b", "pre", "code", "details", "summary"}
+TABLE = {"table", "thead", "tbody", "tr", "th", "td"}
 
 
 def tags(markdown):
@@ -61,9 +62,13 @@ def test_values_add_no_markup(state):
 
 
 @settings(max_examples=50)
-@given(st.lists(st.builds(Said, texts, long_texts, st.sampled_from(["text", "call", "result", "setting"]))))
+@given(
+    st.lists(
+        st.builds(Said, texts, long_texts, st.sampled_from(["text", "call", "result", "setting"]), texts)
+    )
+)
 def test_a_conversation_adds_no_markup(said):
-    assert tags(page(conversations_markdown([said], Excerpts(Secrets())))) <= OURS | {"h3"}
+    assert tags(page(conversations_markdown([said], Excerpts(Secrets())))) <= OURS | TABLE | {"h3"}
 
 
 @given(st.integers(0, 150), st.sampled_from(["ghp_" + "Z" * 36, "known-" + "Z" * 3000]))

@@ -80,11 +80,11 @@ def test_a_failed_agent_run_says_what_was_asked_done_paid_and_why(failed_agent_r
     story = [
         "You settle support tickets.",
         refunds.TICKET,
-        "calling read_order",
-        "The gate allowed",
+        "Calls read_order",
+        "Allowed: ",
         "Teapot",
-        "calling delete_order",
-        "The gate denied",
+        "Calls delete_order",
+        "Denied: ",
         "amount: 59.0",
     ]
     positions = [shown["Results of resolve, which failed"].index(each) for each in story]
@@ -103,7 +103,7 @@ def test_a_summary_has_no_values_conversations_or_previews(failed_agent_run):
 def test_none_publishes_nothing_and_a_nested_pipeline_can_ask_for_it():
     private = flow_of(step(lambda ctx: {"salary": 1}, name="pay"), publish="none", name="private")
     assert artifacts(private().id) == []
-    assert artifacts(flow_of(nested(private, outputs=["salary"]), publish="full")().id) == []
+    assert artifacts(flow_of(nested(private, name="inner", outputs=["salary"]), publish="full")().id) == []
 
 
 @pytest.mark.parametrize(("declared", "is_shown"), [(None, False), ("full", True)])
@@ -195,8 +195,9 @@ def test_a_flows_retries_leave_one_report_and_one_card_for_each_step():
         return {"share": 1 / (len(tries) // 3)}
 
     run = flow_of(flaky, retries=2)()
-    assert set(published(run.id)) - {None} == {"Run summary", "Results of flaky"}
-    assert report(run).startswith("under-test: done")
+    ours = sorted((each.description, each.data) for each in artifacts(run.id) if each.type == "markdown")
+    assert [description for description, _ in ours] == ["Results of flaky", "Run summary"]
+    assert all(": done" in text.splitlines()[0] for _, text in ours)
 
 
 def test_a_report_that_someone_deleted_comes_back():
