@@ -162,7 +162,7 @@ def test_each_question_reaches_the_webhook_of_the_slack_block(sample, prefect_se
     first, _ = sorted((json.loads(request.body) for request in webhook.requests), key=lambda m: m["message"])
     run = waiting.value.run
     assert first["title"] == "under-test needs an answer"
-    assert first["message"].startswith("tell[a] asks: Tell <\u200b!channel> of a?")
+    assert first["message"].startswith("tell[a] asks: Tell <!channel\uff1e of a?")
     assert f"{prefect_server}/runs/flow-run/{run.id}" in first["message"]
     pasted = shlex.split(first["message"].partition("or with: ")[2])
     assert pasted[:3] + pasted[4:] == [

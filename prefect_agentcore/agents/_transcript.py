@@ -107,13 +107,8 @@ def _said(message: dict[str, Any], view: str) -> Iterator[Said]:
     for part in message["parts"]:
         kind, tool = part["part_kind"], part.get("tool_name")
         if kind.endswith("tool-call"):
-            yield Said(
-                f"model, calling {tool}",
-                _text(part.get("args") or {}),
-                "call",
-                tool or "",
-                part.get("tool_call_id"),
-            )
+            arguments = _text(part.get("args") or {})
+            yield Said(f"model, calling {tool}", arguments, "call", str(tool), part.get("tool_call_id"))
         elif tool:
             yield Said(f"tool {tool}", _text(part.get("content")), "result", tool)
         elif kind == "user-prompt" and isinstance(part["content"], list):

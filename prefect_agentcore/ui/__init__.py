@@ -3,6 +3,7 @@
 from prefect_agentcore.ui._events import emit_verdict as emit_verdict
 from prefect_agentcore.ui._levels import publish_level as publish_level
 from prefect_agentcore.ui._logs import log as log, warn as warn
+from prefect_agentcore.ui._lost_runs import agentcore_lost as agentcore_lost
 from prefect_agentcore.ui._markdown import code_block as code_block, escape as escape
 from prefect_agentcore.ui._publish import (
     flush as flush,

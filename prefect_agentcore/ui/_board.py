@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
@@ -16,7 +16,7 @@ from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 from prefect_agentcore.runs import Run, StepId, label_of, path_of, storage_name
 from prefect_agentcore.ui._cards import Card
 from prefect_agentcore.ui._markdown import escape, link
-from prefect_agentcore.ui._publish import allowed_key, card_key
+from prefect_agentcore.ui._publish import allowed_key, card_key, report_key
 
 _PAGE = 200
 _STEP = "agentcore.step"
@@ -39,11 +39,12 @@ class Board:
         self._client = client
         self._run = run
         self._flow_run_id = flow_run_id
-        self._report_key = allowed_key(f"{run.pipeline}-summary")
+        self._report_key = report_key(run.pipeline)
         self._signpost_key = allowed_key(f"{run.pipeline}-resumed")
         self._report: Artifact | None = None
         self._has_signpost = False
         self._cards: dict[str, _Posted] = {}
+        self._replaced: list[UUID] = []
 
     def load(self, flow_run_ids: Sequence[str]) -> None:
         """Find what these flow runs have published: in an earlier turn, or with a reply that was lost."""
@@ -56,7 +57,7 @@ class Board:
             found += batch
             if len(batch) < _PAGE:
                 break
-        self._report, self._cards = None, {}
+        self._report, self._cards, self._replaced = None, {}, []
         for artifact in sorted(found, key=lambda artifact: artifact.created or self._run.created):
             metadata = artifact.metadata_ or {}
             if artifact.key == self._report_key and artifact.description == "Run summary":
@@ -64,7 +65,7 @@ class Board:
             elif artifact.key == self._signpost_key and artifact.flow_run_id == self._flow_run_id:
                 self._has_signpost = True
             elif _STEP in metadata:
-                self._cards[metadata[_STEP]] = _Posted(artifact.id, artifact.flow_run_id, metadata[_VERSION])
+                self._note(metadata[_STEP], _Posted(artifact.id, artifact.flow_run_id, metadata[_VERSION]))
 
     def cards_of(self, steps: Iterable[StepId]) -> dict[str, UUID]:
         """The cards that these steps have, by label."""
@@ -92,20 +93,26 @@ class Board:
             self._has_signpost = True
 
     def put_card(self, card: Card, markdown: str, task_run_id: UUID | None) -> UUID:
-        """An artifact cannot move to another task run, so a step's new card replaces its last one.
-
-        An earlier flow run keeps its own, which says how that one ended.
-        """
+        """An artifact cannot move to another task run, so a step's new card is a new artifact."""
         name = storage_name(card.step)
-        earlier = self._cards.get(name)
         key = card_key(self._run.pipeline, path_of(card.step))
         metadata = {_STEP: name, _VERSION: card.version}
         created = self._create(markdown, key, card.description, task_run_id, metadata)
-        self._cards[name] = _Posted(created.id, self._flow_run_id, card.version)
-        if earlier and earlier.flow_run_id == self._flow_run_id:
-            with suppress(ObjectNotFound):
-                self._client.delete_artifact(earlier.id)
+        self._note(name, _Posted(created.id, self._flow_run_id, card.version))
         return created.id
+
+    def delete_replaced(self, has_room: Callable[[], bool]) -> None:
+        while self._replaced and has_room():
+            with suppress(ObjectNotFound):
+                self._client.delete_artifact(self._replaced[-1])
+            self._replaced.pop()
+
+    def _note(self, name: str, card: _Posted) -> None:
+        """A flow run keeps one card for each step. That of an earlier one says how the step ended there."""
+        earlier = self._cards.get(name)
+        if earlier and earlier.flow_run_id == card.flow_run_id:
+            self._replaced.append(earlier.id)
+        self._cards[name] = card
 
     def _create(
         self,

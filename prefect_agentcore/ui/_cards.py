@@ -86,7 +86,7 @@ def due_cards(story: Story) -> list[Card]:
             cards.append(_card(step, (record.token, record.status), record.status))
     for group, items in story.large_fan_outs.items():
         if story.status(group) != "running":
-            tokens = [story.records[item].token for item in items if item in story.records]
+            tokens = [story.records[step].token for step in (*items, group) if step in story.records]
             cards.append(Card(step=group, version=digest(tokens), description=_title(group), kind="table"))
     return sorted(cards, key=lambda card: ("failure", "table", "step").index(card.kind))
 
@@ -181,7 +181,7 @@ def _lead(story: Story, record: StepRecord, excerpts: Excerpts) -> Iterator[str]
         yield f"Reused: {bill.reused}."
     if record.questions:
         yield "### Asked"
-        yield questions_markdown(record.questions)
+        yield questions_markdown(story.masked(record.questions))
 
 
 def _wrote(story: Story, record: StepRecord, excerpts: Excerpts) -> Iterator[str]:
@@ -211,8 +211,10 @@ def _read(story: Story, record: StepRecord, excerpts: Excerpts) -> Iterator[str]
     writers, namespace = _writers(story, record, keys[:MAX_ROWS]), namespace_of(record.step[:-1])
     rows = []
     for key, labels in writers.items():
-        cells = ["the input" if label.endswith(INPUT) else story.linked(label) for label in labels]
-        written_by = first_names(cells, _MAX_WRITERS) or "no step: it was not set"
+        cells = [
+            "the input" if label.endswith(INPUT) else story.linked(label) for label in labels[:_MAX_WRITERS]
+        ]
+        written_by = first_names([*cells, *labels[_MAX_WRITERS:]], _MAX_WRITERS) or "no step: it was not set"
         rows.append((excerpts.exact(key.removeprefix(namespace), _MAX_CELL_CHARS), Markup(written_by)))
     yield "### Read"
     yield capped_table(["Key", "Written by"], rows, len(keys))

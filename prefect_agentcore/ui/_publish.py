@@ -1,4 +1,4 @@
-"""Publishing Prefect artifacts, so that they have reached the server when their flow run ends.
+"""Publishing a task's artifacts, so that they have reached the server when their flow run ends.
 
 One background thread sends them in order. A pipeline's steps do not wait for it, since the pipeline waits
 once, at its end. In any other flow the caller waits: Prefect tells of a run's end only through the hooks
@@ -100,6 +100,10 @@ def _artifact(
         markdown = markdown[:_MAX_CHARS].rpartition("\n")[0] + "\n\n(The rest is too long to show.)"
     fields = {"type": "markdown", "data": markdown, "description": description, "key": allowed_key(key)}
     return ArtifactCreate.model_validate(fields | run)
+
+
+def report_key(flow_name: str) -> str | None:
+    return allowed_key(f"{flow_name}-summary")
 
 
 def card_key(flow_name: str, step_path: str) -> str | None:

@@ -133,12 +133,13 @@ class Publisher:
             time.sleep(_RETRY_SECONDS[0])
         try:
             board = self._open_board(story)
-            cards |= board.cards_of(step for step in story.shown if step not in story.running)
+            cards |= board.cards_of(story.may_have_cards)
             unsent = self._send_cards(story, board, cards, is_last=is_last)
             report = report_markdown(story, unsent if is_last else 0)
             if report != self._last_report and not self._is_overtaken():
                 board.put_report(report)
                 self._last_report = report
+            board.delete_replaced(lambda: self._budget.allows("failure"))
         except httpx.HTTPError:
             self._knows_the_board = False  # The request may have had its effect.
             raise

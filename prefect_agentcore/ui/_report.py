@@ -35,6 +35,7 @@ _MAX_TICKETS = 50
 _MAX_FLOW_RUNS = 20
 _UNFOLDED_ROWS = 25
 _PAID = "Paid: calls, tokens and cost"
+_IF_CRASHED = "If its process has gone, this is how far it came. To continue it then, "
 _FINISHED = ("done", "restored", "skipped")
 
 
@@ -56,6 +57,16 @@ def report_markdown(story: Story, unsent_cards: int = 0) -> str:
     if story.run.status == RunStatus.DONE and (excerpts.has_cut or not story.is_full):
         ending += ["The whole state:", story.command_block("state")]
     return page(parts, ending=ending)
+
+
+def as_killed(report: str) -> str | None:
+    """A running run's report, amended to say that its process has gone. None for any other report."""
+    title, _, rest = report.partition("\n\n")
+    if not title.endswith(f": {RunStatus.RUNNING}"):
+        return None
+    rest = rest.replace(_IF_CRASHED, "To continue it, ", 1).replace("| running |", "| unknown |")
+    reason = quote("Its process ended before the run did. This is how it stood a little earlier.")
+    return f"{title.removesuffix(RunStatus.RUNNING)}{RunStatus.FAILED}\n\n{reason}\n\n{rest}"
 
 
 def _lead(story: Story, excerpts: Excerpts) -> Iterator[str]:
@@ -85,7 +96,7 @@ def _lead(story: Story, excerpts: Excerpts) -> Iterator[str]:
         return
     if run.questions:
         yield "### Waiting for"
-        yield questions_markdown(run.questions)
+        yield questions_markdown(story.masked(run.questions))
     yield from _next_move(story)
 
 
@@ -100,7 +111,7 @@ def _next_move(story: Story) -> Iterator[str]:
         return
     retry = "choose Retry in the flow run's menu, or " if claim.deployed else ""
     if run.status == RunStatus.RUNNING:
-        yield f"If its flow run has crashed, this is how far it came. To continue it then, {retry}run:"
+        yield f"{_IF_CRASHED}{retry}run:"
     else:
         yield f"To continue it, {retry}run:"
     yield story.command_block("resume")

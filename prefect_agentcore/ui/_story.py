@@ -10,12 +10,14 @@ from functools import cached_property
 from uuid import UUID
 
 from prefect_agentcore._common import shorten
+from prefect_agentcore.agents import with_environment
 from prefect_agentcore.runs import (
     Bill,
     CallTotals,
     Claim,
     Progress,
     Publish,
+    Question,
     StepId,
     StepRecord,
     Totals,
@@ -108,9 +110,14 @@ class Story:
         }
 
     @property
-    def shown(self) -> list[StepId]:
-        """The steps that have a record, and the large fan-outs, which may have none yet."""
-        return [*self.records, *self.large_fan_outs]
+    def may_have_cards(self) -> list[StepId]:
+        """The steps whose card, if they have one, is not about to be replaced."""
+        ended = [
+            step
+            for step, record in self.records.items()
+            if step not in self.running and (record.status == "failed" or not self.is_in_a_table(step))
+        ]
+        return [*ended, *self.large_fan_outs]
 
     def is_in_a_table(self, step: StepId) -> bool:
         return step[-1].item is not None and group_of(step) in self.large_fan_outs
@@ -165,6 +172,17 @@ class Story:
         turn = self.overview.turn
         claims = [*filter(None, map(self.stored.claim, range(1, turn.number))), turn.claim]
         return list({claim.flow_run_id: claim for claim in claims}.values())
+
+    def masked(self, questions: Sequence[Question]) -> list[Question]:
+        """Questions as they may be shown. An approver must see what is asked, so only known secrets go."""
+        secrets = with_environment(self._progress.secrets)
+        shown = []
+        for question in questions:
+            if call := question.call:
+                said = secrets.mask(call.agent_said) if self.is_full else ""
+                call = replace(call, arguments=secrets.mask_json(call.arguments), agent_said=said)
+            shown.append(replace(question, prompt=secrets.mask(question.prompt), call=call))
+        return shown
 
     def linked(self, label: str) -> Markup:
         """A step's label, leading to its card, or else to its task run."""

@@ -6,6 +6,7 @@ from typing import get_args, get_type_hints
 
 from prefect_agentcore._common._documents import encode
 from prefect_agentcore.results._ledger import Posting
+from prefect_agentcore.runs._announcements import Announcement
 from prefect_agentcore.runs._calls import Batch, Call, Format1Request
 from prefect_agentcore.runs._checkpoints import Checkpoint, Patch
 from prefect_agentcore.runs._offers import Offer
@@ -13,7 +14,7 @@ from prefect_agentcore.runs._records import Answer, Claim, Ending, Manifest, Ste
 from prefect_agentcore.runs._views import ViewPart
 
 DOCUMENTS = (
-    *(Answer, Batch, Call, Checkpoint, Claim, Ending, Format1Request),
+    *(Announcement, Answer, Batch, Call, Checkpoint, Claim, Ending, Format1Request),
     *(Manifest, Offer, Patch, Posting, StepRecord, ViewPart),
 )
 

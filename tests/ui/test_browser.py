@@ -218,7 +218,7 @@ def test_a_click_on_retry_finishes_the_run_and_its_one_report(page, tmp_path):
         shown.get_by_role("link").first.click()
         page.get_by_role("button", name="Open menu").first.click()
         page.get_by_role("menuitem", name="Retry").click()
-        page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+        page.get_by_role("alertdialog").get_by_role("button", name="Retry").click()
         eventually(lambda: flow_run(run_id).state.is_completed(), PATIENCE)
 
     page.goto(report_url)

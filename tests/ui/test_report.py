@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from prefect_agentcore import RunWaiting, nested, open_run, pipeline, rerun, resume, step
 from prefect_agentcore.errors import DeclarationError
+from tests.support.deployments import PATIENCE, machine, reaches, start
 from tests.support.faults import faulty_proxy
 from tests.support.openai_stub import OpenAIStub
 from tests.support.pipelines import (
@@ -35,14 +36,14 @@ pytestmark = pytest.mark.usefixtures("prefect_server", "quick_updates")
 
 @pytest.fixture
 def failed_agent_run(monkeypatch):
-    def start(**options):
+    def fail(**options):
         with OpenAIStub(refunds.SCRIPT) as stub, pytest.raises(ValueError, match="more than"):
             stub.use(monkeypatch)
             steps = refunds.triage, refunds.resolve, refunds.reply
             flow_of(*steps, initial={"ticket": refunds.TICKET}, **options)()
         return open_run("last")
 
-    return start
+    return fail
 
 
 def test_it_leads_with_what_the_last_steps_wrote():
@@ -351,7 +352,7 @@ def test_a_server_that_comes_back_gets_everything_once(prefect_server, fault):
 
 
 KILLED = """
-import pathlib, time
+import os, pathlib, sys, time
 from prefect_agentcore import pipeline, step
 
 @step
@@ -360,6 +361,7 @@ def first(ctx):
 
 @step(after=[first])
 def second(ctx):
+    pathlib.Path("pid").write_text(str(os.getpid()))
     pathlib.Path("run").write_text(ctx.run_id)
     while not pathlib.Path("go").exists():
         time.sleep(0.1)
@@ -372,7 +374,7 @@ def third(ctx):
 def slow(): ...
 
 if __name__ == "__main__":
-    slow()
+    slow.serve(name="killed") if sys.argv[1:] else slow()
 """
 
 
@@ -398,3 +400,20 @@ def test_it_outlives_a_kill_or_a_cancel_and_its_command_finishes_the_run(tmp_pat
     done = command(*shlex.split(pasted)[1:])
     assert done.returncode == 0, done.stderr
     assert report(run).startswith("slow: done")
+
+
+@pytest.mark.slow
+def test_the_report_of_a_served_run_says_that_it_was_killed(tmp_path):
+    script, home = write_script(tmp_path / "slow.py", KILLED), tmp_path / "home"
+    with machine([script, "serve"], home):
+        eventually(lambda: "being served" in home.with_suffix(".log").read_text(), PATIENCE)
+        run_id = start("slow/killed")
+        eventually(lambda: "| done |" in published(run_id).get("Run summary", ""), PATIENCE)
+        eventually((home / "run").exists)
+        os.kill(int((home / "pid").read_text()), signal.SIGKILL)
+        reaches(run_id, "Crashed")
+        run = open_run(run_id, home / "own store")
+        eventually(lambda: report(run).startswith(f"slow: {run.status}"))
+    assert (run.status, run.reason in report(run)) == ("failed", True)
+    assert [row[1] for row in rows(run, "Steps")] == ["done", "unknown", "pending"]
+    assert "To continue it, choose Retry" in report(run)

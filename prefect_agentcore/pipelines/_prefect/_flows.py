@@ -21,6 +21,7 @@ from prefect_agentcore.pipelines._declare import (
 from prefect_agentcore.pipelines._prefect._flow_runs import run_flow, run_flow_async
 from prefect_agentcore.pipelines._prefect._tasks import task_of
 from prefect_agentcore.runs import Run
+from prefect_agentcore.ui import agentcore_lost
 
 P = ParamSpec("P")
 
@@ -54,7 +55,8 @@ def make_flow(definition: Definition, options: Mapping[str, Any]) -> Flow[..., A
     wrapper = functools.wraps(function)(run_async if inspect.iscoroutinefunction(function) else run)
     setattr(wrapper, DEFINITION_ATTRIBUTE, definition)
     version = options.get("version") or definition.default_version
-    return Flow(wrapper, **{**options, "version": version})
+    hooks = {name: [agentcore_lost, *(options.get(name) or ())] for name in ("on_crashed", "on_cancellation")}
+    return Flow(wrapper, **{**options, **hooks, "version": version})
 
 
 def task_option_faults(definition: Definition) -> Iterator[str]:
