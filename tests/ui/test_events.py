@@ -2,6 +2,7 @@
 
 import pytest
 from prefect.events.worker import EventsWorker
+from prefect.task_runners import ProcessPoolTaskRunner
 
 from prefect_agentcore import PermissionPolicy, RunStopped, RunWaiting, open_run, resume, step
 from prefect_agentcore.pydantic_ai import PermissionGate
@@ -9,7 +10,8 @@ from prefect_agentcore.tasks import classify_action
 from tests.support.agents import agent_step, agent_with
 from tests.support.openai_stub import OpenAIStub, conversation, tool_calls
 from tests.support.pipelines import Switch, flow_of, last_flow_run_id, published
-from tests.ui.reading import events, rows
+from tests.ui import refunds
+from tests.ui.reading import cards, events, rows
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "quick_updates")
 
@@ -142,6 +144,18 @@ def test_no_verdict_is_sent_or_listed_again_by_a_resume(sent, monkeypatch):
         "rule": None,
         "failure": None,
     }
+
+
+@pytest.mark.slow
+def test_a_step_in_another_process_has_its_card_and_its_events(monkeypatch, request):
+    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
+    flow = refunds.support.with_options(task_runner=ProcessPoolTaskRunner(max_workers=1))
+    with OpenAIStub(refunds.SCRIPT) as stub, pytest.raises(ValueError, match="more than"):
+        stub.use(monkeypatch)
+        flow(refunds.TICKET)
+    run = open_run("last")
+    assert "Denied: " in cards(run)["Results of resolve, which failed"]
+    assert [event["payload"]["decision"] for event in events([run.id], 3)] == ["allow", "deny", "allow"]
 
 
 def test_the_task_that_classifies_adds_to_the_table_of_the_step_that_calls_it(sent):

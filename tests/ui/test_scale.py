@@ -97,4 +97,6 @@ def test_2000_items_with_10_verdicts_each(proxy, monkeypatch):
     assert {row[1] for row in rows(run, "Verdicts")} == {"denied"}
     assert rows(run, "Steps") == [["check", "done", "", "", "2,000 items: 40 failed, 1,960 done."]]
     assert rows(run, "Bill")[1][:2] == ["check", str(run.bill.paid)]
-    assert len(cards(run)) == 21
+    first_failures = {f"Results of check[{item}], which failed" for item in range(0, 1000, 50)}
+    assert {"Results of check", *first_failures} <= cards(run).keys()
+    assert len(cards(run)) < 25  # A later failure may have ended before an earlier one.

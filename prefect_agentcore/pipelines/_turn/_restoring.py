@@ -49,7 +49,7 @@ class Restorer:
         if not self._one_task_each:
             self._not_shown += 1
             return None
-        origin = f"Reused from run {record.reused_from}." if record.reused_from else None
+        origin = f"Reused from run {record.reused_from}." if record.reused_from else "It had finished before."
         return self._orchestrator.show("Restored", step.name, slot.label, slot.start.task_runs, origin)
 
     def show_the_rest(self) -> None:
