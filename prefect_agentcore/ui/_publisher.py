@@ -44,6 +44,8 @@ _CLOSING_SECONDS = 25.0
 _CARDS_SECONDS = 10.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0)
 _QUIET_FAILURES = 2
+_TRUST_SECONDS = 15
+"""A live turn loses its run only after a longer silence than this."""
 
 
 @contextmanager
@@ -84,6 +86,7 @@ class Publisher:
         self._last_report = ""
         self._refused: set[Card] = set()
         self._has_warned = False
+        self._owned_at = time.time()  # A monotonic clock would stand still while the machine sleeps.
         self._exits = ExitStack()
 
     def run(self) -> None:
@@ -136,7 +139,7 @@ class Publisher:
             cards |= board.cards_of(story.may_have_cards)
             unsent = self._send_cards(story, board, cards, is_last=is_last)
             report = report_markdown(story, unsent if is_last else 0)
-            if report != self._last_report and not self._is_overtaken():
+            if report != self._last_report and not self._is_overtaken(trusting=not is_last):
                 board.put_report(report)
                 self._last_report = report
             board.delete_replaced(lambda: self._budget.allows("failure"))
@@ -190,15 +193,19 @@ class Publisher:
             store_announced(self._folder, self._unrecorded)
             self._unrecorded.clear()
 
-    def _is_overtaken(self) -> bool:
+    def _is_overtaken(self, *, trusting: bool = False) -> bool:
         """Whether a later turn, or a prune, has the run. What this one knows is then out of date."""
-        if self._stored.fault:
+        asked_at = time.time()
+        if self._stored.fault or (trusting and asked_at - self._owned_at < _TRUST_SECONDS):
             return False
         try:
             newest = self._folder.last_turn()
         except AgentcoreError:
             return False
-        return newest is None or newest.number != self._turn.number
+        if newest is None or newest.number != self._turn.number:
+            return True
+        self._owned_at = asked_at
+        return False
 
     def _warn(self, error: Exception) -> None:
         if not self._has_warned:

@@ -52,4 +52,4 @@ def is_long(text: str) -> bool:
 
 def bold(text: str) -> str:
     # Asterisks would not work around text that is empty, or that ends in punctuation.
-    return f"<b>{escape(text)}</b>"
+    return f"<strong>{escape(text)}</strong>"

@@ -31,7 +31,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
     max_leaves=5,
 )
-OURS = {"p", "blockquote", "br", "b", "pre", "code", "details", "summary"}
+OURS = {"p", "blockquote", "br", "strong", "pre", "code", "details", "summary"}
 TABLE = {"table", "thead", "tbody", "tr", "th", "td"}
 
 

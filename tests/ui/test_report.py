@@ -201,6 +201,18 @@ def test_a_flows_retries_leave_one_report_and_one_card_for_each_step():
     assert all(": done" in text.splitlines()[0] for _, text in ours)
 
 
+def test_a_turn_that_has_lost_its_run_leaves_the_report_to_the_new_owner(default_store):
+    @step
+    def overtaken(ctx):
+        eventually(lambda: "Run summary" in published(ctx.run_id))
+        [claim] = default_store.rglob("00001.claim.json")
+        claim.with_name("00002.claim.json").write_bytes(claim.read_bytes())
+
+    state = flow_of(overtaken)(return_state=True)
+    assert state.is_failed()
+    assert published(state.state_details.flow_run_id)["Run summary"].startswith("## under-test: running")
+
+
 def test_a_report_that_someone_deleted_comes_back():
     switch = Switch()
     flow = flow_of(step(switch.check, name="check"))

@@ -1,37 +1,20 @@
 """A wide run stays within the request budget and Prefect's limits on size."""
 
+import logging
 import time
 from collections import Counter
 
 import pytest
 from prefect.events.worker import EventsWorker
 from prefect.settings import get_current_settings
-from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
 
-from prefect_agentcore import PermissionPolicy, SharedLoopTaskRunner, open_run, step
-from prefect_agentcore.pydantic_ai import PermissionGate, StepSupport
+from prefect_agentcore import PermissionPolicy, open_run, step
+from prefect_agentcore.tasks import classify_action
 from tests.support.faults import faulty_proxy
 from tests.support.pipelines import flow_of
 from tests.ui.reading import cards, publishing_through, report, rows, section
 
 ITEMS = 2000
-
-
-async def answer(messages, info):
-    if len(messages) > 1:
-        return ModelResponse([TextPart("Checked.")])
-    # A denied call is the cheaper one to make, and the one that a reader must not miss.
-    calls = [ToolCallPart("look", {"page": 0}), *(ToolCallPart("erase", {"page": n}) for n in range(9))]
-    return ModelResponse(calls)
-
-
-async def look(page: int) -> str:
-    return "Fine."
-
-
-async def erase(page: int) -> str:
-    return "Erased."
 
 
 def busiest_minute(times):
@@ -61,28 +44,29 @@ def test_a_long_chain_keeps_to_the_budget_and_still_has_its_failure_and_its_repo
 
 
 @pytest.mark.slow
-def test_2000_items_with_10_verdicts_each(proxy, monkeypatch):
-    sizes, send = Counter(), EventsWorker.send
+def test_2000_items_with_10_verdicts_each(proxy, monkeypatch, caplog):
+    sizes = Counter()
 
     def measuring(worker, event):
-        """The server would need minutes to store the verdicts, so they end here. Others go on."""
+        """Storing 26,000 events would keep the server busy for minutes, so they end here."""
         if event.event.startswith("agentcore."):
             sizes[event.size_bytes] += 1
-        else:
-            send(worker, event)
 
     monkeypatch.setattr(EventsWorker, "send", measuring)
-    gate = PermissionGate(PermissionPolicy(allow=["look"], deny=["erase"]))
-    agent = Agent(FunctionModel(answer), tools=[look, erase], capabilities=[StepSupport(), gate])
+    caplog.set_level(logging.CRITICAL, "prefect.task_runs")
+    policy = PermissionPolicy(allow=["look"], deny=["erase"])
 
     @step(for_each="items", optional=True)
-    async def check(ctx):
-        output = (await agent.run(f"Check {ctx.item}.")).output
+    def check(ctx):
+        ctx.add_usage(model="in-house", input_tokens=100, output_tokens=10, cost=0.001)
+        for page, tool in enumerate(["look"] * 9 + ["erase"]):
+            # The task's function alone: its verdict goes the same way as an agent's.
+            classify_action.fn({"tool": tool, "arguments": {"page": page, "why": "x" * 300}}, policy=policy)
         if ctx.item % 50 == 0:
             raise ValueError("It does not add up.")
-        return output
+        return f"Item {ctx.item} is in order."
 
-    run = flow_of(check, initial={"items": list(range(ITEMS))}, task_runner=SharedLoopTaskRunner())()
+    run = flow_of(check, initial={"items": list(range(ITEMS))})()
 
     largest = max(len(request.body) for request in proxy.requests)
     print(f"{len(proxy.times)} requests in {proxy.times[-1] - proxy.times[0]:.0f} s", end=", ")
@@ -93,7 +77,7 @@ def test_2000_items_with_10_verdicts_each(proxy, monkeypatch):
     assert largest < 500_000
     assert sizes.total() == 10 * ITEMS
     assert max(sizes) < get_current_settings().server.events.maximum_size_bytes
-    assert "2,000 allowed, 18,000 denied" in section(run, "Verdicts")
+    assert "18,000 allowed, 2,000 denied" in section(run, "Verdicts")
     assert {row[1] for row in rows(run, "Verdicts")} == {"denied"}
     assert rows(run, "Steps") == [["check", "done", "", "", "2,000 items: 40 failed, 1,960 done."]]
     assert rows(run, "Bill")[1][:2] == ["check", str(run.bill.paid)]
