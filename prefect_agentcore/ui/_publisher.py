@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextvars
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from uuid import UUID
@@ -26,7 +27,7 @@ from prefect_agentcore.runs import (
     store_announced,
 )
 from prefect_agentcore.ui._board import Board
-from prefect_agentcore.ui._budget import Need, budget_of
+from prefect_agentcore.ui._budget import budget_of
 from prefect_agentcore.ui._cards import Card, card_markdown, due_cards
 from prefect_agentcore.ui._events import emit_run_event, new_events
 from prefect_agentcore.ui._logs import warn
@@ -42,7 +43,8 @@ _REST_PER_WORK = 30
 _CLOSING_SECONDS = 25.0
 """Prefect kills a cancelled flow run after 30."""
 _CARDS_SECONDS = 10.0
-_RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0)
+_FEW_CARDS = 5
+_RETRY_SECONDS = (0.25, 0.25, 0.5, 0.5, 1.0, 2.0, 3.0)
 _QUIET_FAILURES = 2
 _TRUST_SECONDS = 15
 """A live turn loses its run only after a longer silence than this."""
@@ -86,6 +88,7 @@ class Publisher:
         self._last_report = ""
         self._refused: set[Card] = set()
         self._has_warned = False
+        self._closed_at = 0.0
         self._owned_at = time.time()  # A monotonic clock would stand still while the machine sleeps.
         self._exits = ExitStack()
 
@@ -111,6 +114,7 @@ class Publisher:
             pause = min(max(_PAUSE_SECONDS * 2 ** min(failures, 10), rest), _MAX_PAUSE_SECONDS)
 
     def _finish(self) -> None:
+        self._closed_at = time.monotonic()
         for pause in (*_RETRY_SECONDS, None):
             try:
                 self._update(is_last=True)
@@ -123,29 +127,37 @@ class Publisher:
 
     def _update(self, *, is_last: bool) -> None:
         self._stored.fault = None
-        cards: dict[str, UUID] = {}
         progress = self._progress()
-        story = Story(progress, self._tasks.copy(), cards, self._stored, self._level)
+        story = Story(progress, self._tasks.copy(), self._stored, self._level)
         self._announce(story)
-        if self._level == "none":
+        if self._level == "none" or not self._has_room_for_the_report(is_last=is_last):
             return
-        need: Need = "ending" if is_last else "update"
-        while not self._budget.allows(need):
-            if not is_last:
-                return
-            time.sleep(_RETRY_SECONDS[0])
         try:
             board = self._open_board(story)
-            cards |= board.cards_of(story.may_have_cards)
-            unsent = self._send_cards(story, board, cards, is_last=is_last)
-            report = report_markdown(story, unsent if is_last else 0)
-            if report != self._last_report and not self._is_overtaken(trusting=not is_last):
-                board.put_report(report)
-                self._last_report = report
+            story.cards |= board.cards_of(story.may_have_cards)
+            due = deque(card for card in due_cards(story) if not (board.has(card) or card in self._refused))
+            if is_last and len(due) > _FEW_CARDS:  # A slow server may not take them all in time.
+                self._send_report(story, board, len(due), is_last=True)
+            try:
+                self._send_cards(story, board, due, is_last=is_last)
+            finally:  # The report links to the cards, but must not depend on them.
+                self._send_report(story, board, len(due), is_last=is_last)
             board.delete_replaced(lambda: self._budget.allows("failure"))
         except httpx.HTTPError:
             self._knows_the_board = False  # The request may have had its effect.
             raise
+
+    def _has_room_for_the_report(self, *, is_last: bool) -> bool:
+        while is_last and not self._budget.allows("ending"):
+            time.sleep(_RETRY_SECONDS[0])
+        return is_last or self._budget.allows("update")
+
+    def _send_report(self, story: Story, board: Board, unsent_cards: int, *, is_last: bool) -> None:
+        report = report_markdown(story, unsent_cards if is_last else 0)
+        if report != self._last_report and not self._is_overtaken(trusting=not is_last):
+            self._last_report = ""  # If this fails, the server may have either.
+            board.put_report(report)
+            self._last_report = report
 
     def _open_board(self, story: Story) -> Board:
         if self._board is None:
@@ -157,26 +169,24 @@ class Publisher:
             self._knows_the_board = True
         return self._board
 
-    def _send_cards(self, story: Story, board: Board, cards: dict[str, UUID], *, is_last: bool) -> int:
-        """Send those that the budget has room for, and add them to `cards`. Gives how many are left."""
-        due = [card for card in due_cards(story) if not (board.has(card) or card in self._refused)]
-        deadline = time.monotonic() + _CARDS_SECONDS
-        for sent, card in enumerate(due):
-            has_room = self._budget.allows("card" if card.kind == "step" else "failure")
-            is_out_of_date = self.closing.is_set() and not is_last
-            if not has_room or is_out_of_date or time.monotonic() > deadline:
-                return len(due) - sent
+    def _send_cards(self, story: Story, board: Board, due: deque[Card], *, is_last: bool) -> None:
+        """Send those that the budget and the time allow. The others stay in `due`."""
+        deadline = (self._closed_at if is_last else time.monotonic()) + _CARDS_SECONDS
+        while due and self._budget.allows("card" if due[0].kind == "step" else "failure"):
+            card = due[0]
+            is_late = time.monotonic() > deadline and card.kind == "step"
+            if is_late or (self.closing.is_set() and not is_last):
+                return
             try:
                 markdown = card_markdown(story, card)
-                if self._stored.fault and not is_last:  # The store may be back for the next look.
-                    continue
-                cards[card.label] = board.put_card(card, markdown, story.tasks.ids.get(card.label))
+                if is_last or not self._stored.fault:  # Otherwise the store may be back for the next look.
+                    story.cards[card.label] = board.put_card(card, markdown, story.tasks.ids.get(card.label))
             except Exception as error:
                 if is_server_fault(error):
                     raise
-                self._refused.add(card)  # One card must not keep back the others, or the report.
+                self._refused.add(card)  # One card must not keep back the others.
                 self._warn(error)
-        return 0
+            due.popleft()
 
     def _announce(self, story: Story) -> None:
         """Send the new events, and record that. Without the store, it is not known which are new."""

@@ -40,7 +40,7 @@ _FINISHED = ("done", "restored", "skipped")
 
 
 def report_markdown(story: Story, unsent_cards: int = 0) -> str:
-    """The report. `unsent_cards` is how many cards the request budget has had no room for."""
+    """The report. `unsent_cards` is how many cards there was no room or time for."""
     excerpts = story.excerpts()
     parts = [
         *_lead(story, excerpts),
@@ -171,7 +171,7 @@ def _steps(story: Story, excerpts: Excerpts, unsent_cards: int) -> Iterator[str]
     yield "### Steps"
     yield capped_table(["Step", "Status", "Seconds", "Facts", "Note"], rows, total)
     if unsent_cards:
-        yield f"To spare the Prefect server, {unsent_cards:,} of the steps have no card."
+        yield f"The Prefect server could be sent no more, so cards are missing for {unsent_cards:,} of the steps."
 
 
 def _step_row(story: Story, step: StepId, excerpts: Excerpts) -> list[object]:

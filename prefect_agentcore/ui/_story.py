@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from uuid import UUID
@@ -56,20 +56,18 @@ class TaskRuns:
 class Story:
     """A run at one moment, with where each of its steps is in the UI.
 
-    Args:
+    Attributes:
         cards: The artifact of each step that has a card, by label.
     """
 
-    def __init__(
-        self, progress: Progress, tasks: TaskRuns, cards: Mapping[str, UUID], stored: Stored, level: Publish
-    ) -> None:
+    def __init__(self, progress: Progress, tasks: TaskRuns, stored: Stored, level: Publish) -> None:
         self.run = progress.run
         self.record = record_of(progress.run)
         self.overview = self.record.overview
         self.trails = progress.trails
         self.cap = progress.cap
         self.tasks = tasks
-        self.cards = cards
+        self.cards: dict[str, UUID] = {}
         self.stored = stored
         self.is_full = level == "full"
         self._progress = progress

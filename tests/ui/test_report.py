@@ -363,6 +363,25 @@ def test_a_server_that_comes_back_gets_everything_once(prefect_server, fault):
     assert report(run).startswith("under-test: done")
 
 
+def test_the_report_arrives_although_the_server_takes_no_card(prefect_server, monkeypatch, caplog):
+    monkeypatch.setattr("prefect_agentcore.ui._publisher._RETRY_SECONDS", (0.1,))
+
+    def refusing_new_ones(request):
+        return 503 if request.path.endswith("/artifacts/") else None
+
+    @step
+    def work(ctx):
+        eventually(lambda: "Run summary" in published(ctx.run_id))
+        proxy.answer = refusing_new_ones
+        return {"a": 1}
+
+    with faulty_proxy(prefect_server) as proxy, publishing_through(proxy):
+        run = flow_of(work)()
+    assert (report(run).startswith("under-test: done"), cards(run)) == (True, {})
+    assert "missing for 1 of the steps" in report(run)
+    assert "Could not publish" in caplog.text
+
+
 KILLED = """
 import os, pathlib, sys, time
 from prefect_agentcore import pipeline, step

@@ -40,7 +40,7 @@ def test_a_long_chain_keeps_to_the_budget_and_still_has_its_failure_and_its_repo
     assert report(run).startswith("under-test: failed")
     shown = cards(run)
     assert "Results of work#130, which failed" in shown
-    assert len(shown) == 130 or f"{130 - len(shown)} of the steps have no card" in report(run)
+    assert len(shown) == 130 or f"missing for {130 - len(shown)} of the steps" in report(run)
 
 
 @pytest.mark.slow
