@@ -171,7 +171,7 @@ def _steps(story: Story, excerpts: Excerpts, unsent_cards: int) -> Iterator[str]
     yield "### Steps"
     yield capped_table(["Step", "Status", "Seconds", "Facts", "Note"], rows, total)
     if unsent_cards:
-        yield f"The Prefect server could be sent no more, so cards are missing for {unsent_cards:,} of the steps."
+        yield f"Cards are missing for {unsent_cards:,} of the steps: the server could be sent no more."
 
 
 def _step_row(story: Story, step: StepId, excerpts: Excerpts) -> list[object]:

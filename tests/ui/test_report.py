@@ -343,6 +343,7 @@ def test_no_step_waits_for_a_server_that_does_not_take_artifacts(prefect_server)
         proxy.answer = hold
         run = flow_of(first, last)()
     assert held and all(held)
+    assert report(run).startswith("under-test: done")
     assert set(published(run.id)) == {"Run summary", "Results of a"}
 
 
