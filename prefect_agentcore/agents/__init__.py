@@ -33,6 +33,10 @@ from prefect_agentcore.agents._verdict_notes import (
     note_verdict as note_verdict,
     verdict_fields as verdict_fields,
 )
-from prefect_agentcore.agents._verdicts import GatedCall as GatedCall, verdict_in_step as verdict_in_step
+from prefect_agentcore.agents._verdicts import (
+    GatedCall as GatedCall,
+    refusal_without_gate as refusal_without_gate,
+    verdict_in_step as verdict_in_step,
+)
 
 __all__: list[str] = []

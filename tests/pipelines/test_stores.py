@@ -10,6 +10,7 @@ from prefect_agentcore import Fact, LocalArtifactStore, open_run, pipeline, reru
 from prefect_agentcore.errors import InvalidInputError, StorageError
 from tests.support.buckets import BACK_ENDS, new_store
 from tests.support.pipelines import Switch, flow_of, published, statuses
+from tests.ui.reading import MARKDOWN
 
 
 @step
@@ -42,7 +43,7 @@ def test_records_the_ledger_and_artifacts_work_on_each_store(back_end, tmp_path)
     (ticket,) = store.scope(tenant="acme", principal="ann", conversation=run.id).list().tickets
     assert ticket.origin.run_id == run.id
     assert open_run(run.id, slug).artifacts.head(run.state["report"]) == ticket
-    shown = published(run.id)["Results of write"]
+    shown = MARKDOWN.render(published(run.id)["Results of write"])
     assert (ticket.ref.removeprefix("art_") in shown, "<b>" in shown) == (True, False)
     assert rerun(flow, run.id, from_step="read").state["text"] == "# Q3"
 
