@@ -10,6 +10,7 @@ from prefect.client.schemas.objects import BlockDocument
 from pydantic import ConfigDict, Field, field_validator
 
 from prefect_agentcore.blocks._forms import DefaultsWhenCleared, is_blank, show_as
+from prefect_agentcore.blocks._ledger_entries import read_entries
 from prefect_agentcore.blocks._loading import ExplainsBadDocuments, load_saved
 from prefect_agentcore.blocks._store_block import StoreBlock
 from prefect_agentcore.blocks._stores import (
@@ -18,7 +19,7 @@ from prefect_agentcore.blocks._stores import (
     LocalArtifactStore,
     S3ArtifactStore,
 )
-from prefect_agentcore.results import MIN_ENTRY_CHARS, Settings
+from prefect_agentcore.results import MIN_ENTRY_CHARS, Entry, Settings
 
 _STORE_TYPES: dict[str, type[ArtifactStore]] = {
     kind.get_block_type_slug(): kind for kind in get_args(ArtifactStore)
@@ -107,6 +108,18 @@ class ResultsLedger(DefaultsWhenCleared, ExplainsBadDocuments, Block):
         if self.store and (name := self.store._block_document_name):  # noqa: SLF001  (Prefect's own record.)
             document.data["store"] = f"{self.store.get_block_type_slug()}/{name}"
         return document
+
+    def entries(self, run_id: str | UUID) -> tuple[Entry, ...]:
+        """A run's entries as they stand now, oldest first. There are none for a run that it does not hold.
+
+        Args:
+            run_id: The id of a pipeline's run or, for plain tasks, of their outermost flow run.
+
+        Raises:
+            InvalidInputError: `run_id` is not a whole id.
+            RecordError: An entry is corrupt, or in a newer format.
+        """
+        return read_entries(self.store, self.ledger_name, run_id)
 
     def save(
         self,

@@ -242,10 +242,10 @@ def _writers(story: Story, record: StepRecord, keys: Sequence[str]) -> dict[str,
 
 def _conversations(story: Story, record: StepRecord, excerpts: Excerpts) -> list[str]:
     """Its agents' conversations, and the verdicts that those do not show."""
-    if record.label not in story.labels_with_calls:
+    if not (record.label in story.labels_with_calls or record.paid.calls or record.replayed.calls):
         return []
     found = story.stored.calls(
-        record.step, lambda calls: (calls.exchanges() if story.is_full else [], calls.verdicts())
+        record, lambda calls: (calls.exchanges() if story.is_full else [], calls.verdicts())
     )
     exchanges, verdicts = found or ([], [])
     conversations = conversations_of(exchanges, record.told.prompt)

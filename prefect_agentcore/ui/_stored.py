@@ -14,8 +14,10 @@ from prefect_agentcore.runs import (
     RunStore,
     StepCalls,
     StepId,
+    StepRecord,
     Totals,
     VerdictNote,
+    calls_behind,
     complete_totals,
     turn_name,
 )
@@ -50,12 +52,13 @@ class Stored:
             return {**(stored or {}), **record.call_totals}
         return record.call_totals if stored is None else stored
 
-    def calls(self, step: StepId, read: Callable[[StepCalls], _Part]) -> _Part | None:
-        return self._attempt(lambda: read(StepCalls(self._folder, step)))
+    def calls(self, record: StepRecord, read: Callable[[StepCalls], _Part]) -> _Part | None:
+        return self._attempt(lambda: read(calls_behind(self._folder, record)))
 
     def verdicts(self, step: StepId, count: int) -> list[VerdictNote]:
         """A step's verdicts, now that it has `count` of them."""
-        return self._once(("verdicts", step, count), lambda: StepCalls(self._folder, step).verdicts()) or []
+        key = ("verdicts", step, count)
+        return self._once(key, lambda: StepCalls.stored(self._folder, step).verdicts()) or []
 
     def answers(self, count: int) -> list[Answer]:
         answers = self._once(("answers", count), lambda: self._folder.read_all(Answer, "answers"))

@@ -11,9 +11,12 @@ import pytest
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, PREFECT_CLOUD_API_URL, temporary_settings
 from pydantic import SecretStr
+from pydantic_ai import ModelResponse, TextPart
+from pydantic_ai.models.function import FunctionModel
 
 from prefect_agentcore import RunWaiting, nested, open_run, pipeline, rerun, resume, step
 from prefect_agentcore.errors import DeclarationError
+from tests.support.agents import agent_with
 from tests.support.deployments import PATIENCE, machine, reaches, start
 from tests.support.faults import faulty_proxy
 from tests.support.openai_stub import OpenAIStub
@@ -253,6 +256,19 @@ def test_a_reused_step_names_its_source():
     third = rerun(flow, first.id, from_step="cheap")
     assert f"reused from run {first.id}" in cards(third)["Results of costly"]
     assert "reused" not in cards(third)["Results of cheap"]
+
+
+def test_a_reused_step_shows_the_conversation_that_made_its_result():
+    agent = agent_with(model=FunctionModel(lambda *_: ModelResponse([TextPart("Teapots break.")])))
+
+    @step(reuse=True)
+    def asking(ctx):
+        return {"size": len(agent.run_sync("Why?").output)}
+
+    flow = flow_of(asking)
+    first, second = flow(), flow()
+    assert f"reused from run {first.id}" in cards(second)["Results of asking"]
+    assert rows(second, "Conversation", of="Results of asking")[-1] == ["Model", "Teapots break."]
 
 
 def test_a_large_fan_out_has_one_table_and_cards_for_its_failures():
