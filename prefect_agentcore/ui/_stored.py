@@ -53,7 +53,13 @@ class Stored:
         return record.call_totals if stored is None else stored
 
     def calls(self, record: StepRecord, read: Callable[[StepCalls], _Part]) -> _Part | None:
-        return self._attempt(lambda: read(calls_behind(self._folder, record)))
+        """Something of the calls behind a record. Its verdicts are kept, to spare the report a read."""
+        calls = self._attempt(lambda: calls_behind(self._folder, record))
+        if calls is None:
+            return None
+        verdicts = calls.verdicts()
+        self._remembered["verdicts", record.step, len(verdicts)] = verdicts
+        return self._attempt(lambda: read(calls))
 
     def verdicts(self, step: StepId, count: int) -> list[VerdictNote]:
         """A step's verdicts, now that it has `count` of them."""
