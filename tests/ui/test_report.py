@@ -436,7 +436,7 @@ def test_it_outlives_a_kill_or_a_cancel_and_its_command_finishes_the_run(tmp_pat
         try:
             run_id = eventually(lambda: (tmp_path / "run").exists() and (tmp_path / "run").read_text())
             run = open_run(run_id, tmp_path / "own store")
-            eventually(lambda: "| running |" in published(run_id).get("Run summary", ""))
+            eventually(lambda: "| done |" in published(run_id).get("Run summary", ""))
             os.kill(process.pid, sent)
             next((line for line in process.stderr if "Stopping once" in line), None)
         finally:
