@@ -76,6 +76,9 @@ class RunningStep(Protocol):
     def refused_ids(self) -> list[str]:
         """The ids of the step's questions to which a person has said no, also on earlier inputs."""
 
+    def announce_verdict(self, key: str, fields: dict[str, Any]) -> None:
+        """Tell whoever watches the run of a verdict. `key` names it within the step."""
+
     def collecting_effects(self, key: str, tool: ToolSource | None) -> AbstractContextManager[Effects]:
         """Around the tool call named `key`. Its effects are complete once the block has ended.
 

@@ -1,21 +1,26 @@
 """What we show in the Prefect UI. Nothing here is public."""
 
+from prefect_agentcore.ui._events import emit_verdict as emit_verdict
+from prefect_agentcore.ui._levels import publish_level as publish_level
 from prefect_agentcore.ui._logs import log as log, warn as warn
+from prefect_agentcore.ui._lost_runs import agentcore_lost as agentcore_lost
 from prefect_agentcore.ui._markdown import code_block as code_block, escape as escape
 from prefect_agentcore.ui._publish import (
     flush as flush,
     publish as publish,
     publishing_in_background as publishing_in_background,
 )
+from prefect_agentcore.ui._publisher import showing_run as showing_run
 from prefect_agentcore.ui._questions import (
     question_markdown as question_markdown,
     questions_markdown as questions_markdown,
 )
 from prefect_agentcore.ui._results import (
     publish_ledger as publish_ledger,
-    publish_run as publish_run,
-    publish_step as publish_step,
+    publish_task as publish_task,
 )
+from prefect_agentcore.ui._server_faults import is_server_fault as is_server_fault
+from prefect_agentcore.ui._story import TaskRuns as TaskRuns
 from prefect_agentcore.ui._temporary_server import (
     note_ended as note_ended,
     wait_until_recorded as wait_until_recorded,

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from prefect_agentcore._common import digest
 from prefect_agentcore._sources import Code
 from prefect_agentcore.agents import (
     Activity,
@@ -140,6 +141,9 @@ class Attempt:
 
     def refused_ids(self) -> list[str]:
         return [id for id, _ in self.setup.answers.refusals(self.slot.label)]
+
+    def announce_verdict(self, key: str, fields: dict[str, Any]) -> None:
+        self.setup.reporter.verdict(digest(self.setup.manifest.id, self.slot.id, key), fields)
 
     def checkpoint(self) -> None:
         with self._checkpoint_lock:  # Tools may take checkpoints at once, and the newest must be stored last.

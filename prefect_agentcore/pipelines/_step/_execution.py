@@ -223,8 +223,6 @@ class Execution:
                 results = self._contribute(attempt, status)
         record = replace(record, results=results, paid=self._calls.paid, replayed=self._calls.replayed)
         post(self.setup, record)
-        if status not in ("skipped", "stopped"):
-            self.setup.reporter.step_ended(self.label, attempt.view, results, attempt.tickets)
         return record
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
