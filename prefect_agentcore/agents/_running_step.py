@@ -47,6 +47,19 @@ class ToolSource:
     deps: Any = None
 
 
+class StepSources(Protocol):
+    """The code and the files that an attempt uses."""
+
+    overridden: bool
+    """Whether an agent has run with another model than its own. Later runs cannot reuse such a result."""
+
+    async def store_edits(self) -> None:
+        """After a tool call: store what it did to files that steps have read."""
+
+    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
+        """Whether a stored tool call must be made anew, since its code or a file that it read has changed."""
+
+
 class RunningStep(Protocol):
     """One attempt of a step."""
 
@@ -55,8 +68,9 @@ class RunningStep(Protocol):
     view: ResultsView
     answered: bool
     """Whether it has used a person's answer, which keeps later runs from reusing its result."""
-    overridden: bool
-    """Whether an agent has run with another model than its own, which does the same."""
+
+    @property
+    def sources(self) -> StepSources: ...
 
     @property
     def workdir(self) -> Path: ...
@@ -85,12 +99,6 @@ class RunningStep(Protocol):
         Args:
             tool: None if another process runs it.
         """
-
-    async def store_edits(self) -> None:
-        """After a tool call: store what it did to files that steps have read."""
-
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
-        """Whether a stored tool call must be made anew, since its code or a file that it read has changed."""
 
     def repeat_effects(self, key: str, effects: Effects) -> None:
         """Do again what the tool call named `key` did in an earlier attempt."""

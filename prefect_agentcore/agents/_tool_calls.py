@@ -49,7 +49,7 @@ async def call_tool_once(
     if earlier := step.calls.find(key):
         outcome = _OUTCOME.validate_python(earlier.answer)
         effects = outcome.effects
-        if not await asyncio.to_thread(step.must_call_again, effects, tool, approved=was_approved):
+        if not await asyncio.to_thread(step.sources.must_call_again, effects, tool, approved=was_approved):
             step.calls.replay(key)
             if effects != Effects(code=effects.code, acted=effects.acted):
                 await asyncio.to_thread(step.repeat_effects, key, effects)
@@ -58,7 +58,7 @@ async def call_tool_once(
     await step.calls.before_call()
     with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
         outcome = await run()
-    await step.store_edits()
+    await step.sources.store_edits()
     if durable or key in step.activity.asked.values():
         answer = json.loads(encode(replace(outcome, effects=effects)))
         await asyncio.to_thread(step.calls.record, key, answer, volatile=True, inner=inner)

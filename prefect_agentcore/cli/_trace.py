@@ -9,9 +9,9 @@ from cyclopts import Parameter, validators
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._locations import open_run
+from prefect_agentcore.cli._commit_sources import CommitSources, sources_of
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_text
-from prefect_agentcore.cli._step_sources import StepSources, sources_of
 from prefect_agentcore.cli._trace_json import explanation_json, impact_json, state_json
 from prefect_agentcore.cli._trace_trees import explanation_text, impact_text
 from prefect_agentcore.trace import (
@@ -110,7 +110,7 @@ class _Subject:
     def __init__(self, name: str, at: str | None, subflow: str | None, store: str | None) -> None:
         self.commit: int | None = None
         self.nested_in: Callable[[int], Sequence[str]] = lambda commit: ()
-        self.sources: Callable[[int], StepSources] = lambda commit: StepSources()
+        self.sources: Callable[[int], CommitSources] = lambda commit: CommitSources()
         if names_a_file(name):
             self.log = CommitLog.load(name, subflow=subflow)
         elif subflow is not None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from prefect_agentcore.cli._step_sources import StepSources
+from prefect_agentcore.cli._commit_sources import CommitSources
 from prefect_agentcore.trace import (
     ABSENT,
     Birth,
@@ -18,7 +18,7 @@ from prefect_agentcore.trace import (
 )
 
 NestedIn = Callable[[int], Sequence[str]]
-Sources = Callable[[int], StepSources]
+Sources = Callable[[int], CommitSources]
 
 
 def state_json(folded: FoldedState) -> dict[str, Any]:

@@ -71,7 +71,7 @@ class StepSupport(StepCapability):
         step = current_step.get()
         if step is None:
             return await super().wrap_run(ctx, handler=handler)
-        step.overridden |= _is_overridden(ctx.agent)
+        step.sources.overridden |= _is_overridden(ctx.agent)
         with tally_of(ctx.usage, step.calls) as self._tally:
             self._conversation = Conversation(
                 step.calls,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from prefect_agentcore._common import digest
-from prefect_agentcore._sources import Code
 from prefect_agentcore.agents import (
     Activity,
     CallLog,
@@ -24,10 +22,10 @@ from prefect_agentcore.agents import (
     current_step,
 )
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
-from prefect_agentcore.pipelines._state import Row, State, Transaction, name_changes
+from prefect_agentcore.pipelines._state import Row, State, Transaction
+from prefect_agentcore.pipelines._step._attempt_sources import AttemptSources
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._step_files import StepFiles
-from prefect_agentcore.pipelines._step._tool_codes import digest_of, may_act
 from prefect_agentcore.pipelines._step._work import Assignment
 from prefect_agentcore.results import Cut, Recorder, ResultsView
 from prefect_agentcore.runs import AskedCall, Checkpoint, Question, question_key
@@ -69,12 +67,7 @@ class Attempt:
         self.tickets: list[Ticket] = []
         self.unanswered: dict[Question, None] = {}
         self.answered = start.answered
-        self.overridden = start.overridden or assignment.sources.is_overridden
-        self.uses = {**start.uses, **assignment.sources.digests}
-        self.recording = files.new_recording(assignment.sources)
-        self.recording.note_files(start.opened)
-        self._files = files
-        self._assignment = assignment
+        self.sources = AttemptSources(setup, assignment, files, start)
         self._series = assignment.series
         self._start = start
         self._tool_writes = dict(start.tool_writes)
@@ -88,17 +81,6 @@ class Attempt:
     @property
     def artifacts(self) -> ArtifactBox:
         return self.setup.box(on_put=self.add_ticket)
-
-    def deps(self) -> Any:
-        """What the pipeline's factory made. Its code and its files are now the step's too."""
-        deps = self.setup.deps[self.slot.pipeline]
-        if deps.code not in self.recording.codes:
-            self.recording.codes.append(deps.code)
-            self.uses |= deps.code.digests
-            self.overridden |= deps.code.is_overridden
-        made = deps.get(self.setup.files.project)
-        self.recording.add(deps.opened)
-        return made
 
     def add_ticket(self, ticket: Ticket) -> None:
         self.tickets.append(ticket)
@@ -156,8 +138,8 @@ class Attempt:
                 recorded=self.recorder.in_order(),
                 tickets=self.ticket_refs(),
                 answered=self.answered,
-                overridden=self.overridden,
-                uses=dict(self.uses),
+                overridden=self.sources.overridden,
+                uses=dict(self.sources.uses),
                 requests=requests,
                 last_request=last_request,
                 written_last=tuple(sorted(self.transaction.key_use.written.copy())),
@@ -168,11 +150,7 @@ class Attempt:
 
     @contextmanager
     def collecting_effects(self, key: str, tool: ToolSource | None) -> Iterator[Effects]:
-        codes = self._codes_of(tool)
-        effects = Effects(code=digest_of(*codes))
-        recording = self._files.tool_recording(codes[0])
-        if tool is None:  # It is a server's, which may edit files as a process of the step's own could.
-            self._files.note_process()
+        effects = Effects()
         first_read, first_ticket = len(self.transaction.reads), len(self.tickets)
         first_recorded = self.recorder.position()
 
@@ -180,45 +158,16 @@ class Attempt:
             effects.writes.append(row)
             self._tool_writes[key] = len(effects.writes)
 
-        with self.transaction.watching(note), recording.listening():
+        with self.transaction.watching(note), self.sources.of_tool_call(tool, effects):
             yield effects
-        effects.opened = recording.files()
-        effects.acted = recording.has_acted or may_act(codes[0])
         recorded = self.recorder.in_order(since=first_recorded)
         effects.reads = list(self.transaction.reads)[first_read:]
         effects.files, effects.facts = list(recorded.files), list(recorded.facts)
         effects.tickets = [ticket.ref for ticket in self.tickets[first_ticket:]]
         effects.answered = self.answered
 
-    async def store_edits(self) -> None:
-        if self._files.has_edited:
-            await asyncio.to_thread(self._files.store_edits)
-
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
-        changed = self._files.edited_from_outside(effects.opened)
-        if effects.code not in ("", digest_of(*self._codes_of(tool))):
-            changed.insert(0, "its code")
-        if tool is None or not changed:
-            return False
-        # A stale step is done anew as a whole. In unfinished work, an effect is never repeated unasked.
-        is_guarded = approved or effects.answered or not self._assignment.is_idempotent
-        if is_guarded or (effects.acted and not self._assignment.was_stale):
-            self.setup.reporter.warn(
-                f"{self.slot.label} is given the earlier result of {tool.name}, although "
-                f"{name_changes(changed)}: that call may have had an effect. Rerun the step to make it again."
-            )
-            return False
-        self.setup.reporter.log(f"{self.slot.label} calls {tool.name} again: {name_changes(changed)}")
-        return True
-
-    def _codes_of(self, tool: ToolSource | None) -> list[Code]:
-        """Its own, and that of the `deps` factory if it may have been handed what that made."""
-        deps = self.setup.deps[self.slot.pipeline].code
-        has_deps = tool is not None and tool.deps is not None and deps in self.recording.codes
-        return [self.setup.tools.code_of(tool), *([deps] if has_deps else [])]
-
     def repeat_effects(self, key: str, effects: Effects) -> None:
-        self.recording.add(effects.opened)
+        self.sources.recording.add(effects.opened)
         for read in effects.reads:
             self.transaction.note_read(read)
         in_checkpoint = self._tool_writes.get(key, 0)

@@ -42,7 +42,7 @@ class StepContext:
     @property
     def deps(self) -> Any:
         """What the pipeline's `deps` factory made in this process."""
-        return self._attempt.deps()
+        return self._attempt.sources.deps()
 
     @property
     def workdir(self) -> Path:

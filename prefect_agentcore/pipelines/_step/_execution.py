@@ -158,7 +158,7 @@ class Execution:
     @contextmanager
     def _attempting(self) -> Iterator[Attempt]:
         assert self._attempt is not None
-        with self._attempt.as_current(), self._attempt.recording.listening():
+        with self._attempt.as_current(), self._attempt.sources.recording.listening():
             try:
                 yield self._attempt
             except* Halted:
@@ -209,8 +209,8 @@ class Execution:
             writes=writes if status == "done" else (),
             reads=dict(attempt.transaction.reads),
             **self.files.fields(final=True),
-            uses=attempt.uses,
-            overridden=attempt.overridden,
+            uses=attempt.sources.uses,
+            overridden=attempt.sources.overridden,
             told=Told(prompt=self.view.prompt, omitted=self.view.omitted),
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
             answered=attempt.answered,

@@ -65,9 +65,6 @@ class StepFiles:
         )
         return self._recording
 
-    def tool_recording(self, code: Code) -> Recording:
-        return Recording(self._run.project, code)
-
     def watched_now(self) -> dict[str, str]:
         """It scans again only after an edit by the run, so the same dict means the same files."""
         with self._lock:

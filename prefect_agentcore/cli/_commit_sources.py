@@ -7,14 +7,14 @@ from prefect_agentcore.runs import Run, record_of
 
 
 @dataclass(frozen=True)
-class StepSources:
+class CommitSources:
     """The files are those that it opened, and then those that it watched."""
 
     files: tuple[str, ...] = ()
     reused_from: str | None = None
 
 
-def sources_of(run: Run, commit: int) -> StepSources:
+def sources_of(run: Run, commit: int) -> CommitSources:
     record = record_of(run).commits[commit]
     opened = sorted(shown(name) for name, digest in record.opened.items() if digest)
-    return StepSources(tuple(dict.fromkeys([*opened, *record.watched])), record.reused_from)
+    return CommitSources(tuple(dict.fromkeys([*opened, *record.watched])), record.reused_from)
