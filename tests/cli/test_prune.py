@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from prefect_agentcore import open_run, resume, step
-from prefect_agentcore.cli import main
 from prefect_agentcore.errors import RecordError, RunRefusedError
 from prefect_agentcore.runs import Pruner, RunStatus, _lease, owning
 from prefect_agentcore.storage import LocalBucket, open_bucket
@@ -23,16 +22,6 @@ EVERY_IDLE_RUN = ("prune", "--older-than", "0s")
 
 class Killed(BaseException):
     pass
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments):
-        capsys.readouterr()
-        code = main(arguments)
-        return code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import runpy
 import pytest
 
 from prefect_agentcore import RunWaiting, open_run, resume, step
-from prefect_agentcore.cli import main
 from tests.support.pipelines import flow_of, python, write_script
 
 SCRIPT = """
@@ -37,16 +36,6 @@ SCRIPT = """
 def build(prefect_server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return runpy.run_path(str(write_script(tmp_path / "build.py", SCRIPT)))["build"]
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments):
-        capsys.readouterr()
-        code = main(arguments)
-        return code, *capsys.readouterr()
-
-    return call
 
 
 def test_runs_show_and_told_read_the_record_without_prefect(build, cli, default_store):

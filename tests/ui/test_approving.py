@@ -6,8 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from prefect_agentcore import open_run
-from tests.support.deployments import PATIENCE, form, machine, reaches, start
+from tests.support.deployments import PATIENCE, machine, reaches, start
 from tests.support.pipelines import eventually, write_script
+from tests.ui.resume_form import open_form, send
 
 pytestmark = pytest.mark.slow
 
@@ -62,19 +63,6 @@ CALLS = {
     'Allow run_script? script, line 3: "␣␣␣␣wipe()"': ("│     backup()\n  │     wipe()\n", "yes"),
     'Allow run_script? script, line 3: "wipe()"': ("│     backup()\n  │ wipe()\n", "no"),
 }
-
-
-def open_form(page, flow_run_id):
-    form(flow_run_id)
-    page.goto(f"runs/flow-run/{flow_run_id}")
-    page.get_by_role("button", name="Open menu").first.click()
-    page.get_by_role("menuitem", name="Resume").click()
-    return page.get_by_role("dialog", name="Resume Flow Run")
-
-
-def send(dialog):
-    dialog.get_by_role("button", name="Resume").click()
-    expect(dialog).to_be_hidden()
 
 
 def test_look_alike_calls_are_told_apart_and_an_empty_text_is_an_answer(page, tmp_path):

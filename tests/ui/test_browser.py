@@ -20,10 +20,11 @@ from prefect_agentcore import (
 from prefect_agentcore.pydantic_ai import StepSupport
 from prefect_agentcore.tasks import slice_backward
 from tests.support.agents import agent_step
-from tests.support.deployments import PATIENCE, form, machine, reaches, start
+from tests.support.deployments import PATIENCE, machine, reaches, start
 from tests.support.openai_stub import OpenAIStub
 from tests.support.pipelines import eventually, flow_of, flow_run, task_runs, write_script
 from tests.ui import refunds
+from tests.ui.resume_form import open_form, send
 from tests.ui.threads import outside_the_browser
 
 pytestmark = pytest.mark.slow
@@ -264,22 +265,9 @@ def test_a_blocks_form_explains_each_field_and_saves_a_block(registered, page, b
     assert getattr(outside_the_browser(block.load, "from-the-form"), field) == value
 
 
-def open_form(page, flow_run_id):
-    form(flow_run_id)
-    page.goto(f"runs/flow-run/{flow_run_id}")
-    page.get_by_role("button", name="Open menu").first.click()
-    page.get_by_role("menuitem", name="Resume").click()
-    return page.get_by_role("dialog", name="Resume Flow Run")
-
-
 def choose(page, question, option):
     page.get_by_role("button", name=question).click()
     page.get_by_role("option", name=option, exact=True).click()
-
-
-def send(dialog):
-    dialog.get_by_role("button", name="Resume").click()
-    expect(dialog).to_be_hidden()
 
 
 def test_questions_are_answered_in_the_form(page, tmp_path):
