@@ -80,7 +80,9 @@ class CallWriter:
         # A model's answer leads to tools, and to more spending, so an owner who lost the run stops here.
         has_an_answer = any(call.model and not call.replayed for call in calls)
         name = batch_name(calls[0].step, calls[0].execution, write.number)
-        self._journal.put(name, encode(batch), paid=paid, trusting=not has_an_answer)
+        folder, body = self._journal.folder, encode(batch)
+        self._journal.put(name, body, paid=paid, trusting=not has_an_answer)
+        folder.just_written.keep(folder.key(name), body)
 
         # Only now may other batches refer to this one.
         self._stored_values.update(packer.new)

@@ -6,7 +6,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
@@ -14,6 +14,7 @@ from prefect_agentcore._common import ROOT, Document, RecordError, RunRefusedErr
 from prefect_agentcore.runs._answers import Answers
 from prefect_agentcore.runs._checkpoints import Patch, decode_checkpoint
 from prefect_agentcore.runs._identity import StepId, storage_name
+from prefect_agentcore.runs._just_written import JustWritten
 from prefect_agentcore.runs._records import (
     Answer,
     Claim,
@@ -51,6 +52,7 @@ class Folder:
 
     bucket: Bucket
     run_id: str
+    just_written: JustWritten = field(default_factory=JustWritten, compare=False, repr=False)
 
     def key(self, name: str) -> str:
         return f"{RUNS}{self.run_id}/{name}"
@@ -74,7 +76,7 @@ class Folder:
 
     def bodies_of(self, keys: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         """Each of these documents that is still there, with its key."""
-        bodies = map_requests(self.bucket, self.bucket.read, keys, width=_PARALLEL_READS)
+        bodies = map_requests(self.bucket, self._body, keys, width=_PARALLEL_READS)
         for key, body in zip(keys, bodies, strict=True):
             if body is not None:
                 yield key, body
@@ -147,6 +149,9 @@ class Folder:
             first = self.read(Answer, name)
             if first and first.value != value:
                 raise RunRefusedError(f"Question {question.id!r} has just been answered: {first.value!r}.")
+
+    def _body(self, key: str) -> bytes | None:
+        return self.just_written.take(key) or self.bucket.read(key)
 
     def _view_part(self, name: str) -> ViewPart | None:
         return self.read(ViewPart, view_name(name))

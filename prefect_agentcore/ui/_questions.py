@@ -6,7 +6,7 @@ from prefect_agentcore._common import shorten
 from prefect_agentcore.runs import Question, ShownQuestion, show_questions
 from prefect_agentcore.ui._markdown import code_block, escape
 
-_COLUMNS = 96
+_COLUMNS = 72
 _MAX_QUESTIONS = 50
 _MAX_ROWS = 1_000
 _MAX_NOTE_CHARS = 500

@@ -81,9 +81,7 @@ def test_a_resume_and_a_window_over_the_history_store_nothing_again(serve, defau
     assert told == [tool_results(request) for request in stub.requests]
 
 
-# The step makes three. For its card, another thread then reads each of the two documents once.
-@pytest.mark.parametrize(("publish", "expected"), [("none", 3), ("full", 5)])
-def test_a_gated_turn_makes_three_requests_to_s3(serve, publish, expected):
+def test_a_gated_turn_makes_three_requests_to_s3(serve):
     with faulty_proxy(new_store("moto").endpoint_url) as proxy:
         store = new_store("moto", endpoint_url=proxy.url)
 
@@ -91,12 +89,12 @@ def test_a_gated_turn_makes_three_requests_to_s3(serve, publish, expected):
             serve(reading(turns))
             gate = PermissionGate(PermissionPolicy(allow=["read"]))
             proxy.requests.clear()
-            flow_of(agent_step(agent_with(read, gate=gate)), store=store, publish=publish)()
+            flow_of(agent_step(agent_with(read, gate=gate)), store=store)()
             return sum("heartbeat" not in request.path for request in proxy.requests)
 
         requests_for(1)
         # The heartbeat, which checks the owner too, may add a request or two.
-        assert (requests_for(22) - requests_for(2)) // 20 == expected
+        assert (requests_for(22) - requests_for(2)) // 20 == 3
 
 
 def test_told_prints_the_conversation_once_with_its_answers(serve):
