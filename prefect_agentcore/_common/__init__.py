@@ -27,6 +27,7 @@ from prefect_agentcore._common._errors import (
     ArtifactIntegrityError as ArtifactIntegrityError,
     BadBlockError as BadBlockError,
     DeclarationError as DeclarationError,
+    FileConflictError as FileConflictError,
     InvalidArtifactError as InvalidArtifactError,
     InvalidInputError as InvalidInputError,
     InvalidLogError as InvalidLogError,
@@ -54,6 +55,11 @@ from prefect_agentcore._common._loops import (
 from prefect_agentcore._common._mappings import without_repeats as without_repeats
 from prefect_agentcore._common._per_process import PerProcess as PerProcess
 from prefect_agentcore._common._prices import price as price
+from prefect_agentcore._common._secret_files import (
+    SECRET_FILES as SECRET_FILES,
+    SECRET_FOLDERS as SECRET_FOLDERS,
+    any_of as any_of,
+)
 from prefect_agentcore._common._secrets import MASK as MASK, Secrets as Secrets, holds_secret as holds_secret
 from prefect_agentcore._common._settings import (
     may_be_in_a_file as may_be_in_a_file,

@@ -120,6 +120,15 @@ class StateConflictError(StateError):
         self.key = key
 
 
+class FileConflictError(AgentcoreError):
+    """Two parallel steps changed one file in ways that cannot be merged."""
+
+    def __init__(self, message: str, *, steps: Sequence[str], path: str) -> None:
+        super().__init__(message)
+        self.steps = tuple(steps)
+        self.path = path
+
+
 class StepFailedError(AgentcoreError):
     """A step failed without an exception of its own, as when a loop uses up its rounds."""
 

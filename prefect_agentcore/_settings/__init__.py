@@ -6,4 +6,5 @@ from prefect_agentcore._settings._values import (
     default_store as default_store,
     fallback_folders as fallback_folders,
     hold_seconds as hold_seconds,
+    work_home as work_home,
 )

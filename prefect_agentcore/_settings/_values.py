@@ -50,6 +50,11 @@ def default_store() -> str | Path:
     return value
 
 
+def work_home() -> Path:
+    """Where this machine keeps what `track_files` needs, in a folder for each run."""
+    return (_prefect_home() / f"{_FOLDER}-work").resolve()
+
+
 def fallback_folders() -> list[Path]:
     """The default folders that a settings file overrides. A process that did not read it left runs there."""
     if os.environ.get(variable_of(_STORE), "").strip():

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from prefect_agentcore._common import SECRET_FILES, SECRET_FOLDERS, any_of
 from prefect_agentcore._sources._origins import installed_package
 from prefect_agentcore.results import MISSING, file_digest
 
@@ -16,20 +15,8 @@ _BESIDE_THE_CODE = "project:"
 _ROOT_MARKERS = ("pyproject.toml", "prefect.yaml", "setup.py", ".git")
 _SYSTEM_FOLDERS = frozenset({"dev", "etc", "opt", "proc", "root", "run", "sys", "tmp", "usr", "var"})
 _LEFT_OUT_IF_HOLDING = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
-
-
-def _any_of(globs: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, globs.split())), re.IGNORECASE)
-
-
-_LEFT_OUT_FOLDERS = _any_of(
-    ".git .agentcore .prefect node_modules site-packages dist-packages __pycache__ .*cache* cache "
-    ".aws .azure .docker .gnupg .kube .ssh .secrets secrets"
-)
-_LEFT_OUT_FILES = _any_of(
-    ".env .env.* *.env .envrc .netrc .npmrc .pypirc .pgpass *.pem *.key *.p12 *.pfx id_rsa* id_ecdsa* "
-    "id_ed25519* credentials *credentials*.json secret.* secrets.* .secrets* client_secret*.json token.json "
-    "service?account*.json *.pyc"
+_LEFT_OUT_FOLDERS = any_of(
+    ".git .agentcore .prefect node_modules site-packages dist-packages __pycache__ .*cache* cache"
 )
 
 
@@ -54,6 +41,10 @@ class Project:
         self._stores = [spelling for store in stores for spelling in _spellings(store)]
         self._folders: dict[str, tuple[str | None, bool]] = {}
 
+    def in_folder(self, workdir: Path) -> Project:
+        """The same project, as a step sees it that has a copy of the work folder."""
+        return Project(self._home, workdir, [Path(store) for store in self._stores])
+
     def name_of(self, path: str) -> str | None:
         """Of the file at an absolute path. None if it lies outside the project."""
         folder, _, file = path.rpartition(os.sep)
@@ -64,7 +55,7 @@ class Project:
         """As `name_of`, but None also for the store, packages, caches and files that hold secrets."""
         folder, _, file = path.rpartition(os.sep)
         prefix, holds_inputs = self._folder(folder)
-        if prefix is None or not holds_inputs or _LEFT_OUT_FILES.match(file):
+        if prefix is None or not holds_inputs or SECRET_FILES.match(file) or file.endswith(".pyc"):
             return None
         return prefix + file
 
@@ -164,6 +155,6 @@ def _holds_inputs(base: str, folder: str) -> bool:
         return False
     for depth, name in enumerate(inner, 1):
         marks = (os.path.join(base, *inner[:depth], marker) for marker in _LEFT_OUT_IF_HOLDING)
-        if _LEFT_OUT_FOLDERS.match(name) or any(map(os.path.exists, marks)):
+        if _LEFT_OUT_FOLDERS.match(name) or SECRET_FOLDERS.match(name) or any(map(os.path.exists, marks)):
             return False
     return True

@@ -24,6 +24,7 @@ from prefect_agentcore.agents._running_step import (
 )
 from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range
 from prefect_agentcore.agents._tool_calls import ToolOutcome as ToolOutcome, call_tool_once as call_tool_once
+from prefect_agentcore.agents._tool_files import ToolEdit as ToolEdit, only_reads as only_reads
 from prefect_agentcore.agents._transcript import (
     VIEW_ABOVE as VIEW_ABOVE,
     Said as Said,

@@ -45,6 +45,9 @@ def resume(
     /,
     *,
     force: Force = False,
+    keep_files: Annotated[
+        bool, Parameter(negative=(), help="Keep what an unfinished attempt left in a tracked work folder.")
+    ] = False,
     entrypoint: Entrypoint = None,
     param: Params = (),
     json: JsonFlag = False,
@@ -57,9 +60,8 @@ def resume(
         print_run(source, json=json)
         return
     flow, parameters = _load(source, entrypoint, param)
-    _report(
-        lambda: pipelines.resume(flow, source.id, force=force, parameters=parameters, store=place), json=json
-    )
+    options: dict[str, Any] = {"force": force, "keep_files": keep_files, "parameters": parameters}
+    _report(lambda: pipelines.resume(flow, source.id, store=place, **options), json=json)
 
 
 def answer(
@@ -139,6 +141,9 @@ def _print_plan(plan: Sequence[Planned], *, force: bool, json: bool) -> None:
     else:
         rows = ((row.step, "run" if row.reason else "be restored", row.reason or "") for row in plan)
         print_table(["STEP", "WOULD", "WHY"], rows)
+        if files := [(path, row.step) for row in plan for path in row.files]:
+            print()
+            print_table(["FILE THAT WOULD CHANGE", "FOR STEP"], files)
     if not force and (guarded := [repr(row.step) for row in plan if row.needs_force]):
         note(f"The rerun needs --force, as it repeats work that is not idempotent: {', '.join(guarded)}.")
 

@@ -23,7 +23,7 @@ from prefect_agentcore.permissions._settings import (
     describe_faults as describe_faults,
     known_tools as known_tools,
 )
-from prefect_agentcore.permissions._tools import ToolSpec
+from prefect_agentcore.permissions._tools import DEFAULT_TOOLS as DEFAULT_TOOLS, ToolSpec
 from prefect_agentcore.permissions._transcripts import (
     NOT_FROM_THE_USER as NOT_FROM_THE_USER,
     Message,

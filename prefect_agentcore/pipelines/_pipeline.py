@@ -37,6 +37,7 @@ def pipeline(
     seeds: Mapping[str, Extractors] | None = None,
     summarize: Summarizer | None = None,
     workdir: str | Path | OfState | None = None,
+    track_files: bool = False,
     deps: Callable[[], Any] | None = None,
     max_seconds: float | None = None,
     max_tokens: int | None = None,
@@ -58,6 +59,8 @@ def pipeline(
         seeds: Extractors by name, for facts that every step is told from the start.
         summarize: Answers a `SummaryRequest`, for the steps whose entry asks for a summary.
         workdir: What globs and facts' paths are relative to. By default, the current folder.
+        track_files: Make the work folder part of the run, so that a resume or a rerun starts each step on the
+            right files, and parallel steps get a copy each. It needs git 2.38.
         deps: Makes `ctx.deps`, once in each process. What it makes is never stored.
         max_seconds: After this long no step is started, and the run can be resumed.
         max_tokens: Once the run has used this many, resumes included, it stops.
@@ -87,6 +90,7 @@ def pipeline(
             seeds=seeded,
             summarize=summarize,
             workdir=workdir,
+            track_files=track_files,
             deps=deps,
             max_seconds=max_seconds,
             max_tokens=max_tokens,

@@ -42,6 +42,7 @@ def resume(
     *,
     answers: Mapping[str, bool | str] | None = None,
     force: bool = False,
+    keep_files: bool = False,
     parameters: Mapping[str, Any] | None = None,
     store: Store = None,
 ) -> Run:
@@ -55,6 +56,7 @@ def resume(
             pipeline's latest.
         answers: By question id, or by `step:id` where several steps ask under one id.
         force: Run non-idempotent steps again, although they may have had their effect.
+        keep_files: With `track_files`, keep all in the work folder, also an unfinished attempt's work.
         parameters: Those that the record does not hold, such as secrets, or that should change.
         store: Where the run is, if not in the pipeline's own store.
 
@@ -73,7 +75,12 @@ def resume(
     refuse_if_alive(found.folder, turn)
     found.folder.store_answers(matched)
     request = TurnRequest(
-        function=flow.fn, store=found.store, run_id=run.id, dead_turn=turn.number, force=force
+        function=flow.fn,
+        store=found.store,
+        run_id=run.id,
+        dead_turn=turn.number,
+        force=force,
+        keep_files=keep_files,
     )
     return _call(flow, arguments, request)
 

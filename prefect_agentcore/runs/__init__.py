@@ -46,6 +46,13 @@ from prefect_agentcore.runs._diff import (
     listed as listed,
 )
 from prefect_agentcore.runs._exact_text import exact_line as exact_line
+from prefect_agentcore.runs._file_history import (
+    FileHistory as FileHistory,
+    FolderStart as FolderStart,
+    FolderState as FolderState,
+    Saved as Saved,
+    StoredFiles as StoredFiles,
+)
 from prefect_agentcore.runs._folder import (
     Folder as Folder,
     TurnRecord as TurnRecord,
@@ -77,11 +84,12 @@ from prefect_agentcore.runs._idle_runs import (
 )
 from prefect_agentcore.runs._journal import Journal as Journal
 from prefect_agentcore.runs._lease import (
+    last_sign_of_life as last_sign_of_life,
     owning as owning,
     refuse_if_alive as refuse_if_alive,
     turn_to_follow as turn_to_follow,
 )
-from prefect_agentcore.runs._log import standing_records as standing_records
+from prefect_agentcore.runs._log import edit_of as edit_of, standing_records as standing_records
 from prefect_agentcore.runs._offers import OFFERS as OFFERS, Offer as Offer
 from prefect_agentcore.runs._outages import Outages as Outages
 from prefect_agentcore.runs._progress import Progress as Progress, Publish as Publish

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from prefect_agentcore._common import RecordError, decode, encode, stored_fields
+from prefect_agentcore.files import FileChange
 from prefect_agentcore.results import Recorded
 from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._patches import Edit, apply_edits, edits_between
@@ -41,6 +42,7 @@ class Checkpoint:
     opened: dict[str, str] = field(default_factory=dict)
     tables: dict[str, tuple[str, ...]] = field(default_factory=dict)
     overridden: bool = False
+    files: FileChange | None = None
 
     writes: tuple[Write, ...] = ()
     recorded: Recorded = field(default_factory=Recorded)
@@ -132,6 +134,7 @@ def _as_json(checkpoint: Checkpoint, last: dict[str, Any]) -> dict[str, Any]:
         "watched": _new_keys_last(checkpoint.watched, last.get("watched", {})),
         "touched": _new_keys_last(checkpoint.touched, last.get("touched", {})),
         "opened": _new_keys_last(checkpoint.opened, last.get("opened", {})),
+        "files": checkpoint.files and json.loads(json.dumps(checkpoint.files, default=stored_fields)),
         "writes": [vars(write) for write in checkpoint.writes],
         "recorded": {"files": checkpoint.recorded.files, "facts": facts},
         "requests": {name: vars(rounds) for name, rounds in checkpoint.requests.items()},

@@ -100,6 +100,15 @@ def seems_alive(folder: Folder, turn: TurnRecord) -> bool:
     return time.time() - last_sign < SILENCE_SECONDS
 
 
+def last_sign_of_life(folder: Folder, number: int) -> float:
+    """By its own clock, the latest that a dead turn may have lived."""
+    heartbeat = folder.read(_Heartbeat, turn_name(number, "heartbeat"))
+    claim = folder.read(Claim, turn_name(number, "claim"))
+    if heartbeat:
+        return heartbeat.at + HEARTBEAT_SECONDS
+    return claim.at + HEARTBEAT_SECONDS if claim else 0
+
+
 def beats_again(folder: Folder, number: int) -> bool:
     """Watch a turn until it has a new heartbeat, ends or stays silent. No two clocks need agree for that."""
     heartbeat = folder.key(turn_name(number, "heartbeat"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from prefect_agentcore.files import StepEdit
 from prefect_agentcore.runs._identity import label_of, path_of
 from prefect_agentcore.runs._records import EVERY_KEY, StepRecord
 from prefect_agentcore.runs._trails import Trail
@@ -22,6 +23,13 @@ def standing_records(trails: Iterable[Trail]) -> list[StepRecord]:
             if record.complete:
                 tokens.add(record.token)
     return standing
+
+
+def edit_of(record: StepRecord) -> StepEdit | None:
+    """A complete record's part in the fold of the work folder, if it changed any file."""
+    if record.files and record.files.before != record.files.after:
+        return StepEdit(record.label, record.order, record.files)
+    return None
 
 
 def commit_log(commits: Sequence[StepRecord]) -> CommitLog:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from prefect_agentcore._common import digest
+from prefect_agentcore.files import FileChange
 from prefect_agentcore.results import Contribution, Entry
 from prefect_agentcore.runs._identity import StepId, label_of
 from prefect_agentcore.runs._usage import Usage
@@ -261,6 +262,8 @@ class StepRecord:
     """Only as it is stored: names the parts of `watched`, `uses` and `opened`, where those are long."""
     overridden: bool = False
     """Whether an agent ran with another model than its own, as in a test."""
+    files: FileChange | None = None
+    """With `track_files`, what it did to its folder."""
 
     told: Told = field(default_factory=Told)
     view: str = ""

@@ -42,6 +42,7 @@ class Definition:
     seeds: Mapping[str, tuple[Extractor, ...]] = field(default_factory=dict)
     summarize: Summarizer | None = None
     workdir: str | Path | OfState | None = None
+    track_files: bool = False
     deps: Callable[[], Any] | None = None
     max_seconds: float | None = None
     max_tokens: int | None = None
@@ -74,6 +75,24 @@ class Definition:
             if step.name in found:
                 found.update(step.after)
         return found - {name}
+
+    def tracks_files(self) -> bool:
+        """A run has one work folder, so a nested pipeline that asks for it has the whole run tracked."""
+        return any(pipeline.track_files for _, pipeline in self.walk())
+
+    def parallel_paths(self) -> set[str]:
+        """Those of the steps that can run beside another step."""
+        paths: set[str] = set()
+        for path, pipeline in self.walk():
+            ancestors: dict[str, set[str]] = {}
+            for step in pipeline.steps:
+                ancestors[step.name] = set(step.after).union(*(ancestors[name] for name in step.after))
+            descendants = Counter(name for names in ancestors.values() for name in names)
+            for name in ancestors:
+                is_in_line = len(ancestors[name]) + descendants[name] == len(ancestors) - 1
+                if not is_in_line or path.removesuffix("/") in paths:
+                    paths.add(path + name)
+        return paths
 
     def inherited(self, option: str) -> dict[str, Any]:
         """For each pipeline of `walk`, its own `option`, or else that of the one around it."""

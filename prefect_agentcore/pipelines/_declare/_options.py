@@ -50,6 +50,8 @@ def option_faults(definition: Definition) -> Iterator[str]:
         cap = getattr(definition, option)
         if cap is not None and not (isinstance(cap, int | float) and cap > 0):
             yield f"{option} must be a positive number, not {cap!r}."
+    if not isinstance(definition.track_files, bool):
+        yield f"track_files must be True or False, not {definition.track_files!r}."
     if definition.publish not in (None, *get_args(Publish)):
         yield f'publish must be "full", "summary" or "none", not {definition.publish!r}.'
     if not callable(definition.scope):

@@ -14,6 +14,7 @@ from prefect import Flow
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
+from prefect.task_runners import ProcessPoolTaskRunner, ThreadPoolTaskRunner
 
 from prefect_agentcore._common import InvalidInputError, RunRefusedError
 from prefect_agentcore.errors import RunStopped, RunWaiting
@@ -21,9 +22,12 @@ from prefect_agentcore.pipelines._declare import definition_of
 from prefect_agentcore.pipelines._prefect._earlier_attempts import attempts_of
 from prefect_agentcore.pipelines._prefect._forms import suspend_for
 from prefect_agentcore.pipelines._prefect._orchestrator import PrefectOrchestrator
+from prefect_agentcore.pipelines._prefect._shared_loop_runner import SharedLoopTaskRunner
 from prefect_agentcore.pipelines._turn import Invocation, Turn, TurnResult, requested
 from prefect_agentcore.runs import Run, RunStatus, describe_questions
 from prefect_agentcore.ui import publish_level, publishing_in_background, wait_until_recorded
+
+_LOCAL_RUNNERS = (ThreadPoolTaskRunner, ProcessPoolTaskRunner, SharedLoopTaskRunner)
 
 loading: ContextVar[bool] = ContextVar("agentcore_loading", default=False)
 """True while the command line imports a pipeline's file."""
@@ -71,6 +75,9 @@ def _new_turn(call_function: Callable[[], object]) -> Turn:
         deployed=flow_run.deployment_id is not None and flow_run.parent_task_run_id is None,
         entrypoint=_entrypoint(flow),
         timeout_seconds=flow.timeout_seconds,
+        cluster=None
+        if isinstance(context.task_runner, _LOCAL_RUNNERS)
+        else type(context.task_runner).__name__,
     )
     level = publish_level(pipeline.publish for _, pipeline in definition_of(flow).walk())
     return Turn(invocation, request, PrefectOrchestrator(context.task_runner, attempts, level))

@@ -13,7 +13,13 @@ from prefect_agentcore.pipelines._step._points import LAST as LAST, Point as Poi
 from prefect_agentcore.pipelines._step._reporter import Reporter as Reporter
 from prefect_agentcore.pipelines._step._reuse import Reuse as Reuse, copy_artifacts as copy_artifacts
 from prefect_agentcore.pipelines._step._run_files import RunFiles as RunFiles
-from prefect_agentcore.pipelines._step._setup import Setup as Setup
+from prefect_agentcore.pipelines._step._setup import Setup as Setup, local_roots as local_roots
+from prefect_agentcore.pipelines._step._step_folder import (
+    MAX_NAMED as MAX_NAMED,
+    LentFolder as LentFolder,
+    in_the_way as in_the_way,
+    last_recorded as last_recorded,
+)
 from prefect_agentcore.pipelines._step._stopping import StopSignal as StopSignal
 from prefect_agentcore.pipelines._step._watched_files import (
     Digests as Digests,

@@ -26,6 +26,7 @@ from prefect_agentcore.pipelines._state import Row, State, Transaction
 from prefect_agentcore.pipelines._step._attempt_sources import AttemptSources
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._step_files import StepFiles
+from prefect_agentcore.pipelines._step._step_folder import StepFolder
 from prefect_agentcore.pipelines._step._work import Assignment
 from prefect_agentcore.results import Cut, Recorder, ResultsView
 from prefect_agentcore.runs import AskedCall, Checkpoint, Question, question_key
@@ -48,12 +49,14 @@ class Attempt:
         view: Cut,
         calls: CallLog,
         files: StepFiles,
+        folder: StepFolder | None,
         start: Checkpoint,
         store_checkpoint: Callable[[Checkpoint], None],
     ) -> None:
         slot = assignment.slot
         self.setup = setup
         self.slot = slot
+        self.folder = folder
         self.transaction = Transaction(slot.start.snapshot, slot.namespace, setup.secrets, start.reads)
         self.transaction.restore(start.writes, start.written_last)
         self.state = State(self.transaction)

@@ -46,7 +46,7 @@ class StepContext:
 
     @property
     def workdir(self) -> Path:
-        """The work folder. The process's current folder may be another."""
+        """The work folder, or with `track_files` maybe a copy. The current folder may be another."""
         return self._setup.workdir
 
     @property

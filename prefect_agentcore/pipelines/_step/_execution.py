@@ -25,6 +25,7 @@ from prefect_agentcore.pipelines._step._ledger import post, producer_of, view_of
 from prefect_agentcore.pipelines._step._loops import guarding_loops
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._step_files import StepFiles
+from prefect_agentcore.pipelines._step._step_folder import StepFolder
 from prefect_agentcore.pipelines._step._watched_files import Digests
 from prefect_agentcore.pipelines._step._work import Assignment, Work
 from prefect_agentcore.results import Contribution, Cut
@@ -103,6 +104,11 @@ class Execution:
         return StepFiles(self.setup, self.name, self.step.watch, self.slot.start.tokens)
 
     @cached_property
+    def folder(self) -> StepFolder | None:
+        lent = self.setup.lent
+        return StepFolder(lent, self.label, self.setup.reporter.warn) if lent else None
+
+    @cached_property
     def _calls(self) -> CallLog:
         setup = self.setup
         calls = CallLog(
@@ -119,7 +125,8 @@ class Execution:
         return calls
 
     def _basis_now(self) -> str:
-        files = self.files.watched_now()
+        # A replay brings tracked files back, so only those that the step starts from count.
+        files = self.files.start() if self.folder else self.files.watched_now()
         if self._last_basis is None or self._last_basis[0] is not files:
             self._last_basis = files, self._basis(files)
         return self._last_basis[1]
@@ -139,12 +146,14 @@ class Execution:
         return self._outcome is None
 
     def _prepares_slowly(self) -> bool:
-        return bool(self.step.watch) or self.setup.journal.turn > 1 or not self.step.idempotent
+        return bool(self.step.watch or self.folder) or self.setup.journal.turn > 1 or not self.step.idempotent
 
     def _prepare(self) -> None:
         if self._attempt is None:
             self._started = time.monotonic()
             self.files.start()
+        if self.folder:
+            self.folder.start_attempt(self._checkpoint.files)
         if not self.step.idempotent:
             self.setup.journal.record(self.name, self.assignment.record("started"))
         self._attempt = self._new_attempt()
@@ -152,7 +161,14 @@ class Execution:
 
     def _new_attempt(self) -> Attempt:
         return Attempt(
-            self.setup, self.assignment, self.view, self._calls, self.files, self._checkpoint, self._save
+            self.setup,
+            self.assignment,
+            self.view,
+            self._calls,
+            self.files,
+            self.folder,
+            self._checkpoint,
+            self._save,
         )
 
     @contextmanager
@@ -182,7 +198,9 @@ class Execution:
             attempt.state.update(as_values(returned, f"Step {self.label!r}"))
 
     def _save(self, progress: Checkpoint) -> None:
-        checkpoint = replace(progress, **self.files.fields(final=False))
+        checkpoint = replace(
+            progress, **self.files.fields(final=False), files=self.folder.progress() if self.folder else None
+        )
         self._calls.flush(unfinished=True)
         self.setup.journal.checkpoint(self.name, checkpoint, self._checkpoint_encoder)
         self._checkpoint = checkpoint
@@ -201,14 +219,18 @@ class Execution:
     def _conclude(self, status: Status, reason: str | None = None) -> StepRecord:
         attempt = self._attempt or self._new_attempt()
         writes = attempt.transaction.commit()
+        is_tolerated = status == "failed" and self.step.optional
+        if self.folder and is_tolerated:
+            self.folder.undo()
         record = self.assignment.record(
             status,
             token=uuid.uuid4().hex,
-            tolerated=status == "failed" and self.step.optional,
+            tolerated=is_tolerated,
             reason=reason or self.assignment.reason,
             writes=writes if status == "done" else (),
             reads=dict(attempt.transaction.reads),
             **self.files.fields(final=True),
+            files=self.folder.result(self.setup.secrets.mask) if self.folder else None,
             uses=attempt.sources.uses,
             overridden=attempt.sources.overridden,
             told=Told(prompt=self.view.prompt, omitted=self.view.omitted),

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from prefect_agentcore.files import StepEdit
 from prefect_agentcore.pipelines._state import Snapshot, StateReader
 from prefect_agentcore.results import History, Reach
 from prefect_agentcore.runs import Status, StepId, StepRecord, label_of, namespace_of
@@ -23,6 +24,8 @@ class Point:
     snapshot: Snapshot = field(default_factory=Snapshot)
     history: History = field(default_factory=History)
     reach: Reach = field(default_factory=Reach)
+    edits: tuple[StepEdit, ...] = ()
+    """With `track_files`, the ancestors that changed files."""
     task_runs: tuple[UUID, ...] = ()
     """Where Prefect's graph draws the incoming edges from."""
     led_by: dict[str, str] = field(default_factory=dict)

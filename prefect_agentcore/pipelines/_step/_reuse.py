@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -73,6 +73,9 @@ class Reuse:
         if found is None:
             return None
         run_id, earlier, calls = found
+        folder = self._execution.folder
+        if folder and earlier.files and earlier.files.marks and not folder.take(earlier.files):
+            return None
         told = self._execution.view
         record = replace(
             completed(earlier),
@@ -83,6 +86,7 @@ class Reuse:
             turn=0,
             reason=None,
             touched={},
+            files=folder.result(self._setup.secrets.mask) if folder else None,
             series=self._execution.assignment.series,
             led_by=self._slot.start.led_by,
             refreshed=(),
@@ -125,14 +129,26 @@ class Reuse:
                 return None  # This step is stale, and that record cannot show that it is not.
         if record is None or not self._has_same_inputs(record):
             return None
-        # Reuse restores no files, so those that it made must still be there.
+        # The files that it made must be there, unless both runs track them.
         made = record.results.entry.file_digests if record.results.entry else ()
-        if any(file_digest(str(self._setup.workdir / path)) != seen for path, seen in made):
+        restored = self._restored_paths(folder, record)
+        if any(
+            file_digest(str(self._setup.workdir / path)) != seen
+            for path, seen in made
+            if path not in restored
+        ):
             return None
         if not copy_artifacts(self._setup, offer.run_id, record.tickets):
             return None
         made_calls = record.calls.batches or record.paid.calls or record.replayed.calls
         return offer.run_id, record, calls_behind(folder, record).as_copy() if made_calls else None
+
+    def _restored_paths(self, source: Folder, record: StepRecord) -> Collection[str]:
+        lent = self._setup.lent
+        if not (lent and record.files and record.files.marks):
+            return ()
+        lent.history.borrow(source)
+        return lent.history.repository.differences(record.files.before, record.files.after)
 
     def _offer_under(self, name: str) -> Offer | None:
         newest = self._read(self._key(name, None))
@@ -141,9 +157,11 @@ class Reuse:
     def _has_same_inputs(self, record: StepRecord) -> bool:
         """Unlike a resume, it gives no benefit of the doubt for a file that is missing."""
         setup, execution = self._setup, self._execution
+        # `watched` has the step's own edits. The offer's name has the files as it found them.
+        restores_files = setup.lent and record.files
         if (
             record.tables
-            or record.watched != self._files
+            or (record.watched != self._files and not restores_files)
             or changed_reads(record.reads, self._slot.start.snapshot)
         ):
             return False

@@ -44,6 +44,13 @@ class RunFiles:
         self._scans: dict[WatchList, _Scan] = {}
         self._scan_lock = threading.Lock()
 
+    def in_folder(self, workdir: Path) -> RunFiles:
+        """For one step whose folder has just been set up, so that no earlier scan holds."""
+        project = self.project if workdir == self._workdir else self.project.in_folder(workdir)
+        files = RunFiles(project, workdir, self.watch_lists)
+        files.own_edits, files.opened = self.own_edits, self.opened
+        return files
+
     def learn(self, records: Iterable[StepRecord | Checkpoint]) -> None:
         for record in records:
             self.opened.update(record.opened)

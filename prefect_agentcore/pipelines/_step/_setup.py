@@ -16,10 +16,12 @@ from prefect_agentcore.pipelines._step._loops import loop_advice
 from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.pipelines._step._reporter import Reporter
 from prefect_agentcore.pipelines._step._run_files import RunFiles
+from prefect_agentcore.pipelines._step._step_folder import LentFolder
 from prefect_agentcore.pipelines._step._stopping import StopSignal
 from prefect_agentcore.pipelines._step._tool_codes import ToolCodes
 from prefect_agentcore.results import Extraction, Extractor, LazyDeps, Ledger, RunInfo, Summarizer
 from prefect_agentcore.runs import Answers, Journal, Manifest
+from prefect_agentcore.storage import Bucket, LocalBucket
 
 _MAX_REASON_CHARS = 2000
 
@@ -31,6 +33,8 @@ class Setup:
     manifest: Manifest
     journal: Journal
     workdir: Path
+    lent: LentFolder | None = None
+    """With `track_files`, the folder of the one step that this setup is for."""
     shelf: Shelf
     ledger: Ledger | None
     recipes: Mapping[str, tuple[Extractor, ...]]
@@ -45,6 +49,10 @@ class Setup:
     stop: StopSignal
     reporter: Reporter
     tools: ToolCodes = field(default_factory=ToolCodes)
+
+    @property
+    def local_stores(self) -> list[Path]:
+        return local_roots(self.journal.folder.bucket, self.shelf.bucket)
 
     def box(self, run_id: str | None = None, on_put: Callable[[Ticket], object] | None = None) -> ArtifactBox:
         """This run's artifacts, or those of another run in the same scope."""
@@ -87,3 +95,8 @@ class Setup:
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
         reason, advice = self.secrets.mask(text)[:_MAX_REASON_CHARS], loop_advice(error)
         return f"{reason}\n{advice}" if advice else reason
+
+
+def local_roots(*buckets: Bucket) -> list[Path]:
+    """The folders of those buckets that are on this machine's disk."""
+    return [bucket.root for bucket in buckets if isinstance(bucket, LocalBucket)]

@@ -143,7 +143,7 @@ def _spared(step: TaskStep, record: StepRecord, inputs: Inputs, reason: str) -> 
 
 
 def _lacking(record: StepRecord, inputs: Inputs) -> str | None:
-    missing = inputs.folder.missing_opened(record.opened, inputs.watch)
+    missing = inputs.folder.missing_opened(record, inputs.watch)
     if not missing:
         return None
     path = path_of(record.step)

@@ -8,7 +8,15 @@ from dataclasses import replace
 from functools import cache, partial
 from uuid import UUID
 
-from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError, call_off_loop, digest
+from prefect_agentcore._common import (
+    AgentcoreError,
+    RunRefusedError,
+    StepFailedError,
+    call_off_loop,
+    digest,
+    first_names,
+)
+from prefect_agentcore._sources import shown
 from prefect_agentcore.pipelines._declare import Step, TaskStep
 from prefect_agentcore.pipelines._state import StateReader
 from prefect_agentcore.pipelines._step import Assignment, Execution, Reuse, Setup, Slot, unmatched
@@ -28,6 +36,7 @@ from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome, drawn_fro
 from prefect_agentcore.pipelines._turn._port import Orchestrator
 from prefect_agentcore.pipelines._turn._restoring import Restorer
 from prefect_agentcore.pipelines._turn._staleness import Inputs, WorkFolder
+from prefect_agentcore.pipelines._turn._workspace import Workspace
 from prefect_agentcore.results import Entry
 from prefect_agentcore.runs import UNCHECKED, StepRecord, lies_in
 
@@ -46,21 +55,23 @@ class Dispatcher:
         log: TurnLog,
         orchestrator: Orchestrator,
         codes: StepCodes,
+        workspace: Workspace,
         *,
         force: bool,
         edited_since: bool,
     ) -> None:
         self.restorer = Restorer(setup, log, orchestrator)
+        self.workspace = workspace
         self._setup = setup
         self._log = log
         self._orchestrator = orchestrator
         self._force = force
-        self._edited_since = edited_since
+        self._edited_since = edited_since or workspace.has_outside_edits
         self._codes = codes
         self._warn_once = cache(setup.reporter.warn)
         self._watch_checked: set[str] = set()
         learn_earlier_files(setup, log.trails.values())
-        self._folder = WorkFolder(setup, log.trails.values())
+        self._folder = WorkFolder(setup, log.trails.values(), workspace)
         self._led_to_effects = tokens_behind_effects(log.trails.values())
 
     async def dispatch(self, step: TaskStep, slot: Slot, *, keep_failure: bool) -> Outcome:
@@ -98,18 +109,26 @@ class Dispatcher:
             return Halt()
         if await self._setup.journal.writable() or self._setup.stop.reason():
             return Halt(stopped=True)
-        assignment = await self._assign(step, slot, inputs, run)
+        if refusal and (step.is_group or not step.skip_when):  # So a refusal leaves the folder as it is.
+            return _refused(slot, refusal)
+        async with self.workspace.lend(slot) as setup:
+            return await self._start_in(setup, step, slot, inputs, run, refusal)
+
+    async def _start_in(
+        self, setup: Setup, step: TaskStep, slot: Slot, inputs: Inputs, run: RunAnew, refusal: str | None
+    ) -> Outcome:
+        assignment = await self._assign(setup, step, slot, inputs, run)
 
         guard_state = slot.reader()
         try:
             # The guard of a loop or a fan-out is asked once, for the whole.
             is_skipped = not step.is_group and await self.skips(step, guard_state)
         except Exception as error:
-            return await self._failed(
-                Execution(self._setup, step, replace(assignment, checkpoint=None)), error
-            )
+            return await self._failed(Execution(setup, step, replace(assignment, checkpoint=None)), error)
         if refusal and not is_skipped:
-            return Halt.failed(slot, RunRefusedError(refusal), fatal=True, needs_force=True)
+            return _refused(slot, refusal)
+        if not (is_skipped or self.workspace.is_tracked):
+            self._warn_of_earlier_edits(slot)
 
         if run.outdates:
             self._log.void(run.outdates, assignment.reason)
@@ -117,7 +136,7 @@ class Dispatcher:
         assignment = replace(
             assignment, execution=self._log.new_execution(), reads=assignment.reads | guard_state.reads
         )
-        execution = Execution(self._setup, step, assignment)
+        execution = Execution(setup, step, assignment)
         if is_skipped:
             record = await asyncio.to_thread(execution.skip)
             task_run = self._orchestrator.show("Skipped", step.name, slot.label, slot.start.task_runs)
@@ -166,7 +185,9 @@ class Dispatcher:
             folder=self._folder,
         )
 
-    async def _assign(self, step: TaskStep, slot: Slot, inputs: Inputs, run: RunAnew) -> Assignment:
+    async def _assign(
+        self, setup: Setup, step: TaskStep, slot: Slot, inputs: Inputs, run: RunAnew
+    ) -> Assignment:
         reason = None
         if run.outdates:
             self._setup.reporter.log(f"{slot.label} is stale: {run.reason}")
@@ -182,7 +203,7 @@ class Dispatcher:
         else:
             if self._log.trail(slot.id).executions:
                 series = name
-            if self._edited_since and (extraction := self._setup.extraction(slot)):
+            if self._edited_since and (extraction := setup.extraction(slot)):
                 refreshed = await asyncio.to_thread(extraction.refresh, slot.start.history.entries.values())
         history = slot.start.history.absorb(refreshed)
         return Assignment(
@@ -202,6 +223,17 @@ class Dispatcher:
             unchanged_files=run.unchanged_files,
         )
 
+    def _warn_of_earlier_edits(self, slot: Slot) -> None:
+        """Of a step that runs again after it had finished, here or in the run that this one repeats."""
+        project = self._setup.files.project
+        finished = (each for each in self._log.trail(slot.id).records() if each.status in ("done", "void"))
+        edits = (edit for record in finished for edit in record.touched.items())
+        if names := {shown(name): None for name, (_, after) in edits if project.digest_of(name) == after}:
+            self._setup.reporter.warn(
+                f"{slot.label} starts on files that it changed when it last ran: {first_names(names, 5)}. "
+                "With track_files=True on the pipeline, it would get them as it first found them."
+            )
+
     async def _reuse_or_run(self, step: TaskStep, execution: Execution) -> Outcome:
         slot = execution.slot
         reuse = await asyncio.to_thread(Reuse, execution) if step.reuse else None
@@ -220,6 +252,7 @@ class Dispatcher:
     def _note(self, execution: Execution, record: StepRecord) -> None:
         self._log.trail(execution.slot.id).add(execution.name, record)
         self._setup.files.learn([record])
+        self.workspace.note(record)
         if not execution.step.idempotent:
             self._log.note_start(execution.name, record)
         if record.paid.calls and not record.reused_from:  # It may have been paid in another process.
@@ -269,3 +302,7 @@ class Dispatcher:
             self._note(execution, record)
             return Halt.failed(slot, error)
         return self._accept(execution, record, task_run)
+
+
+def _refused(slot: Slot, message: str) -> Halt:
+    return Halt.failed(slot, RunRefusedError(message), fatal=True, needs_force=True)

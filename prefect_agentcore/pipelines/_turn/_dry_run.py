@@ -18,7 +18,10 @@ from prefect_agentcore.pipelines._turn._port import Invocation
 from prefect_agentcore.pipelines._turn._rerun_source import RerunSource
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
 from prefect_agentcore.pipelines._turn._staleness import Inputs
-from prefect_agentcore.runs import Answers, Journal, Parameter, Part, StepRecord
+from prefect_agentcore.pipelines._turn._tracked_workspace import FoldedWorkspace
+from prefect_agentcore.pipelines._turn._tracking import planned_workspace
+from prefect_agentcore.pipelines._turn._workspace import Workspace
+from prefect_agentcore.runs import Answers, Journal, Parameter, Part, StepRecord, edit_of, standing_records
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Planned:
     reason: str | None
     """Why it would run, or None if it would be restored."""
     needs_force: bool
+    files: tuple[str, ...] = ()
+    """With `track_files`, those in the work folder that would be put back for it."""
 
 
 def dry_run(invocation: Invocation, request: TurnRequest, parameters: dict[str, Parameter]) -> list[Planned]:
@@ -40,7 +45,7 @@ def dry_run(invocation: Invocation, request: TurnRequest, parameters: dict[str, 
     definition, source = definition_of(invocation.flow), request.source
     assert source is not None
     guarded = {id_[0].name for id_ in source.needing_force(definition)}
-    own_reasons = _reasons(Opening(invocation, request, parameters), source, definition)
+    own_reasons, changing = _rehearse(Opening(invocation, request, parameters), source, definition)
     reasons: dict[str, str | None] = {}
     for step in definition.steps:
         if step.name == source.top_step:
@@ -49,16 +54,21 @@ def dry_run(invocation: Invocation, request: TurnRequest, parameters: dict[str, 
             reasons[step.name] = f"it comes after {parent}"
         else:
             reasons[step.name] = own_reasons.get(step.name)
-    return [Planned(name, reason, bool(reason) and name in guarded) for name, reason in reasons.items()]
+    return [
+        Planned(name, reason, bool(reason) and name in guarded, tuple(changing.get(name, ())))
+        for name, reason in reasons.items()
+    ]
 
 
-def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> dict[str, str]:
-    """Why each step of the outermost pipeline cannot be restored."""
+def _rehearse(
+    opening: Opening, source: RerunSource, definition: Definition
+) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """For each step of the outermost pipeline, why it cannot be restored, and which files would change."""
     try:
         initial = opening.initial(source.trails)
     except Exception as error:  # It may need a flow run, or a secret that the record does not hold.
         reason = f"the initial state may differ, and cannot be made here ({type(error).__name__})"
-        return {step.name: reason for step in definition.steps}
+        return {step.name: reason for step in definition.steps}, {}
     orchestrator = InProcess()
     setup, codes = opening.setup(
         _Unwritten(opening.folder, 1),
@@ -70,17 +80,37 @@ def _reasons(opening: Opening, source: RerunSource, definition: Definition) -> d
         with_ledger=False,
     )
     log = TurnLog(setup, source.trails)
-    planner = _Planner(setup, log, orchestrator, codes)
-    asyncio.run(Scheduler(setup, log, planner, orchestrator).run(initial))
+    with planned_workspace(opening, setup, source.trails.values()) as workspace:
+        planner = _Planner(setup, log, orchestrator, codes, workspace)
+        asyncio.run(Scheduler(setup, log, planner, orchestrator).run(initial))
+        changing = _changing_files(workspace, log, source) if isinstance(workspace, FoldedWorkspace) else {}
     unfinished = [step.name for step in definition.steps if (Part(step.name),) not in log.accepted]
-    return dict.fromkeys(unfinished, "it has not finished") | planner.reasons()
+    return dict.fromkeys(unfinished, "it has not finished") | planner.reasons(), changing
+
+
+def _changing_files(workspace: FoldedWorkspace, log: TurnLog, source: RerunSource) -> dict[str, list[str]]:
+    """What differs between the folder and the work that is kept, by the first step that had changed it."""
+    timeline = workspace.timeline
+    kept = (record for record in standing_records(log.trails.values()) if record.step in log.accepted)
+    target = timeline.tree([edit for record in kept if (edit := edit_of(record))])
+    changed_by: dict[str, str] = {}
+    for record in source.edited_by:
+        if record.files and record.step not in log.accepted:
+            for path in timeline.repository.differences(record.files.before, record.files.after):
+                changed_by.setdefault(path, record.step[0].name)
+    changing: dict[str, list[str]] = {}
+    for path in timeline.repository.differences(workspace.found, target):
+        changing.setdefault(changed_by.get(path, source.top_step), []).append(path)
+    return changing
 
 
 class _Planner(Dispatcher):
     """Notes why a step would start, and halts there."""
 
-    def __init__(self, setup: Setup, log: TurnLog, orchestrator: InProcess, codes: StepCodes) -> None:
-        super().__init__(setup, log, orchestrator, codes, force=False, edited_since=False)
+    def __init__(
+        self, setup: Setup, log: TurnLog, orchestrator: InProcess, codes: StepCodes, workspace: Workspace
+    ) -> None:
+        super().__init__(setup, log, orchestrator, codes, workspace, force=False, edited_since=False)
         self._starts: list[tuple[Slot, str]] = []
 
     async def start(

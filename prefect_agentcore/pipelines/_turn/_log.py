@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from prefect_agentcore._common import digest
+from prefect_agentcore._common import FileConflictError, digest
 from prefect_agentcore.pipelines._state import Commits, changed_reads
 from prefect_agentcore.pipelines._step import Point, Setup, Slot
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome
@@ -23,8 +23,10 @@ from prefect_agentcore.runs import (
     Trail,
     TurnRecord,
     Usage,
+    edit_of,
     execution_name,
     find_gap,
+    label_of,
     lost_marker,
     record_name,
     standing_records,
@@ -158,6 +160,7 @@ class TurnLog:
             snapshot=self._commits.add(record, start.snapshot),
             history=start.history.absorb(record.results.entries),
             reach=Reach.union([start.reach, seeds]).adding(record.results),
+            edits=(*start.edits, edit) if (edit := edit_of(record)) else start.edits,
             task_runs=start.task_runs,
         )
 
@@ -171,8 +174,19 @@ class TurnLog:
             snapshot=self._commits.join([branch.snapshot for branch in branches]),
             history=first.absorb(entry for history in others for entry in history.entries.values()),
             reach=Reach.union(branch.reach for branch in branches),
+            edits=tuple({edit.order: edit for branch in branches for edit in branch.edits}.values()),
             task_runs=tuple(dict.fromkeys(task_run for branch in branches for task_run in branch.task_runs)),
         )
+
+    def withdraw(self, conflict: FileConflictError) -> Halt:
+        """Void the later of two steps whose files conflict, so that a resume runs it again."""
+        earlier, later = conflict.steps
+        record = next(trail.current for id_, trail in self.trails.items() if label_of(id_) == later)
+        assert record is not None
+        if record.status != "void":  # Each step after the join finds the conflict.
+            self.void(record, f"It conflicted with {earlier!r} over {conflict.path}.")
+        self.has_conflict = True
+        return Halt.failed(Slot(record.step, record.order, Point()), conflict, fatal=True)
 
     def _mark_lost(self, id_: StepId) -> None:
         marker = lost_marker(id_)

@@ -24,13 +24,14 @@ from prefect_agentcore._locations import (
     store_of_run,
 )
 from prefect_agentcore._sources import Project, filename_of, home_of, root_of
+from prefect_agentcore.files import require_git
 from prefect_agentcore.pipelines._declare import (
     PipelineFlow,
     checked_scope,
     definition_of,
     explicit_version,
 )
-from prefect_agentcore.pipelines._step import Reporter, RunFiles, Setup, StopSignal
+from prefect_agentcore.pipelines._step import Reporter, RunFiles, Setup, StopSignal, local_roots
 from prefect_agentcore.pipelines._turn._codes import StepCodes
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._parameters import stored_parameters
@@ -52,7 +53,6 @@ from prefect_agentcore.runs import (
     read_bill,
     totals_of,
 )
-from prefect_agentcore.storage import LocalBucket
 
 
 @dataclass(kw_only=True)
@@ -66,6 +66,7 @@ class TurnRequest:
     dead_turn: int | None = None
     """A turn that has just been seen to be over, so nobody need wait for its heartbeat again."""
     force: bool = False
+    keep_files: bool = False
     source: RerunSource | None = None
 
 
@@ -88,10 +89,12 @@ class Opening:
     ) -> None:
         self._invocation = invocation
         self._request = request
-        self._definition = definition_of(invocation.flow)
-        self._home = home_of(filename_of(self._definition.function))
+        self.definition = definition_of(invocation.flow)
+        if self.definition.tracks_files():
+            _check_can_track(invocation)
+        self._home = home_of(filename_of(self.definition.function))
         run_id = request.run_id if request and request.run_id else invocation.run_id
-        self._store = store_of_run(run_id, request.store if request else self._definition.store)
+        self._store = store_of_run(run_id, request.store if request else self.definition.store)
         self.folder = Folder(resolve_bucket(self._store), run_id)
         self.manifest = self.folder.manifest()
         if self.manifest:
@@ -108,8 +111,8 @@ class Opening:
             entrypoint=invocation.entrypoint,
             cwd=os.getcwd(),
             parameters=stored_parameters(invocation.parameters) if parameters is None else parameters,
-            steps=tuple(step.name for step in self._definition.steps),
-            after={step.name: tuple(step.after) for step in self._definition.steps},
+            steps=tuple(step.name for step in self.definition.steps),
+            after={step.name: tuple(step.after) for step in self.definition.steps},
         )
 
     @property
@@ -119,7 +122,7 @@ class Opening:
     def initial(self, trails: Mapping[StepId, Trail]) -> Initial:
         rerun = self.manifest.rerun if self.manifest else self.source and self.source.rerun
         return Initial.of(
-            self._definition,
+            self.definition,
             self._invocation.call_function,
             given=digest(self.claim.parameters),
             stored=trails.get((Part(INPUT),), Trail()).current,
@@ -139,7 +142,7 @@ class Opening:
         reporter: Reporter,
         with_ledger: bool = True,
     ) -> tuple[Setup, StepCodes]:
-        definition, state = self._definition, dict(initial.state)
+        definition, state = self.definition, dict(initial.state)
         ledger, ledger_location = self._ledger(state) if with_ledger else (None, None)
         artifacts = definition.artifacts and loaded(definition.artifacts)
         earlier = self.source.manifest if self.source else self.manifest
@@ -167,7 +170,7 @@ class Opening:
         stop.max_seconds = definition.max_seconds
         stop.meter = journal.outages.hold(lambda: self._meter(trails))
         shelf = resolve_shelf(artifacts or self._store)
-        stores = [each.root for each in (self.folder.bucket, shelf.bucket) if isinstance(each, LocalBucket)]
+        stores = local_roots(self.folder.bucket, shelf.bucket)
         project = Project(self._home, workdir, stores, twin=self._twin(earlier, workdir))
         codes = StepCodes(definition, project, reporter.warn)
         setup = Setup(
@@ -191,7 +194,7 @@ class Opening:
     def command(self, name: str) -> str:
         """The command line that reaches this run."""
         location = self.location
-        is_default = self._definition.store is None and (
+        is_default = self.definition.store is None and (
             self._request is None or location == location_of(None)
         )
         options = [] if is_default else ["--store", location]
@@ -199,25 +202,25 @@ class Opening:
 
     def _ledger(self, state: Mapping[str, Any]) -> tuple[Ledger | None, str | None]:
         """The ledger and its location, unless it is switched off."""
-        declared = self._definition.results
+        declared = self.definition.results
         results = from_setting(declared, state)
         if results is False or (results is None and callable(declared)):
             return None, None
         return resolve_ledger(None if results is True else results, self._store, self.folder.run_id)
 
     def _meter(self, trails: Mapping[StepId, Trail]) -> Meter:
-        meter = Meter(self._definition.max_tokens, self._definition.max_cost)
+        meter = Meter(self.definition.max_tokens, self.definition.max_cost)
         if self.manifest and (meter.max_tokens or meter.max_cost):
             meter.by_execution["earlier turns"] = read_bill(self.folder, totals_of(trails.values())).paid
         return meter
 
     def _workdir(self, state: Mapping[str, Any], earlier: Manifest | None) -> Path:
-        declared = from_setting(self._definition.workdir, state)
+        declared = from_setting(self.definition.workdir, state)
         # A worker's Retry may be on another machine, so only `resume` and `rerun` go back to the old folder.
         recorded = earlier.workdir if earlier and self._request else None
         if earlier and recorded and not os.path.isdir(recorded):
             recorded = self._moved(earlier, recorded) or recorded
-        if declared is None and recorded and not os.path.isdir(recorded):
+        if declared is None and recorded and not (os.path.isdir(recorded) or self.definition.tracks_files()):
             raise RunRefusedError(
                 f"The run's work folder, {recorded}, is missing. Restore it, or set workdir=."
             )
@@ -247,6 +250,15 @@ def check_same_pipeline(manifest: Manifest, flow: PipelineFlow, *, same_version:
         raise RunRefusedError(
             f"Run {manifest.name!r} was made with version={manifest.version!r}, and the pipeline now has "
             f"version={version!r}. Resume it with the earlier code, or start a new run."
+        )
+
+
+def _check_can_track(invocation: Invocation) -> None:
+    require_git()
+    if invocation.cluster:
+        raise InvalidInputError(
+            f"track_files does not work with {invocation.cluster}, whose workers need not share this "
+            "machine's disk. Use threads, SharedLoopTaskRunner or ProcessPoolTaskRunner."
         )
 
 

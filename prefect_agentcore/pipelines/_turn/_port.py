@@ -30,6 +30,8 @@ class Invocation:
     deployed: bool = False
     entrypoint: str | None = None
     timeout_seconds: float | None = None
+    cluster: str | None = None
+    """The name of the task runner, if it may run steps on other machines."""
 
 
 class Orchestrator(Protocol):

@@ -21,6 +21,7 @@ from prefect_agentcore.runs import (
     StepId,
     StepRecord,
     Trail,
+    edit_of,
     execution_name,
     is_bookkeeping,
     label_of,
@@ -40,6 +41,8 @@ class RerunSource:
     trails: dict[StepId, Trail]
     top_step: str
     """The step of the outermost pipeline that is, or holds, the chosen one."""
+    edited_by: list[StepRecord]
+    """The source's records that changed tracked files, in log order, whether they are kept or not."""
 
     @classmethod
     def of(
@@ -61,7 +64,9 @@ class RerunSource:
                 execution = execution_name(0, next(numbers))
                 for record in _traces_of(executed, kept.get(id_)):
                     carried.setdefault(id_, Trail()).add(execution, replace(record, turn=0))
-        return cls(source, _rerun(source, kept, definition, from_step, top_step, values), carried, top_step)
+        rerun = _rerun(source, kept, definition, from_step, top_step, values)
+        edited_by = [record for record in standing_records(trails.values()) if edit_of(record)]
+        return cls(source, rerun, carried, top_step, edited_by)
 
     def store(self, setup: Setup) -> None:
         """Copy the records, with their artifacts, into the new run."""

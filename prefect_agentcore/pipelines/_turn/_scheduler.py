@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from prefect_agentcore._common import (
+    FileConflictError,
     RecordError,
     RunRefusedError,
     StepFailedError,
@@ -69,11 +71,13 @@ class Scheduler:
         self._log = log
         self._dispatcher = dispatcher
         self._orchestrator = orchestrator
+        self._workspace = dispatcher.workspace
 
     async def run(self, initial: Initial) -> Outcome:
         outcome = await self._pipeline(initial, _Frame(), Point(), {})
         self._dispatcher.restorer.show_the_rest()
         if isinstance(outcome, Point):
+            await self._workspace.finish(outcome)
             self._log.void_unvisited()
         return outcome
 
@@ -81,7 +85,10 @@ class Scheduler:
         self, initial: Initial, frame: _Frame, start: Point, reads: dict[str, str]
     ) -> Outcome:
         slot = frame.input_slot(start)
-        record = await asyncio.to_thread(initial.record, slot, reads, self._log.stored(slot), self._setup)
+        stored = self._log.stored(slot)
+        reads_files = frame.id and initial.definition.seeds and not stored
+        async with self._workspace.lend(slot) if reads_files else nullcontext(self._setup) as setup:
+            record = await asyncio.to_thread(initial.record, slot, reads, stored, setup)
         opened = self._log.commit_structural(slot, record)
         if isinstance(opened, Halt):
             return opened
@@ -94,9 +101,12 @@ class Scheduler:
         async def visit(step: Step, parents: list[asyncio.Task[Outcome]]) -> Outcome:
             outcomes = [await parent for parent in parents] or [opened]
             parents.clear()
-            start = self._join(outcomes)
-            if isinstance(start, Halt):
+            if Halt.of(outcomes):
                 return Halt()
+            start = await self._join(outcomes)
+            if isinstance(start, Halt):
+                halts.append(start)
+                return start
             start = replace(start, reach=Reach.after([start.reach]))
             slot = Slot((*frame.id, Part(step.name)), (*frame.order, numbers[step.name], LAST), start)
             outcome = await self._contained(slot, self._step(step, slot, frame))
@@ -112,7 +122,7 @@ class Scheduler:
         for name in {name for step in definition.steps for name in step.after}:
             del tasks[name]
         last = await asyncio.gather(*tasks.values())
-        return Halt.of(halts) or self._join(last)
+        return Halt.of(halts) or await self._join(last)
 
     async def _step(self, step: Step, slot: Slot, frame: _Frame) -> Outcome:
         rerun = self._setup.manifest.rerun
@@ -160,6 +170,7 @@ class Scheduler:
         was_skipped = record is not None and (record.status, record.code) == ("skipped", step.code)
         if record and was_skipped and not changed_reads(record.reads, slot.start.snapshot):
             return True, record.reads
+        await self._workspace.show(slot)
         state = slot.reader()
         return await self._dispatcher.skips(step, state), state.reads
 
@@ -191,7 +202,7 @@ class Scheduler:
             async with room:
                 return await self._once(step, member, keep_failures)
 
-        return self._join(
+        return await self._join(
             await asyncio.gather(*(run(position, key) for position, key in enumerate(items, 2)))
         )
 
@@ -226,6 +237,7 @@ class Scheduler:
         if onward := self._log.went_on(after_round):
             return False, onward
         assert step.until is not None
+        await self._workspace.show(after_round)
         state = after_round.reader()
         is_met = bool(await call_off_loop(step.until, state))
         return is_met, replace(start, led_by=state.reads)
@@ -270,8 +282,16 @@ class Scheduler:
             secrets=self._setup.secrets,
         )
 
-    def _join(self, outcomes: Sequence[Outcome]) -> Outcome:
-        return Halt.of(outcomes) or self._log.join([each for each in outcomes if isinstance(each, Point)])
+    async def _join(self, outcomes: Sequence[Outcome]) -> Outcome:
+        if halt := Halt.of(outcomes):
+            return halt
+        joined = self._log.join([each for each in outcomes if isinstance(each, Point)])
+        if len(outcomes) > 1:
+            try:
+                await self._workspace.merge(joined)
+            except FileConflictError as conflict:
+                return self._log.withdraw(conflict)
+        return joined
 
     def _set(self, slot: Slot, values: Mapping[str, Any], reads: Mapping[str, str]) -> Outcome:
         state = Transaction(slot.start.snapshot, slot.namespace, self._setup.secrets, reads)
@@ -306,6 +326,8 @@ class Scheduler:
         except self._orchestrator.signals as signal:
             return Halt.failed(slot, signal, fatal=True)
         except Exception as error:
+            if isinstance(error, FileConflictError):  # An outside edit has come between two steps' changes.
+                return self._log.withdraw(error)
             if self._setup.outside_cause(error):
                 return self._dispatcher.stop_for(slot, error)
             if isinstance(error, RunRefusedError | RecordError):

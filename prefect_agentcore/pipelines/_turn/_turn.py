@@ -27,6 +27,7 @@ from prefect_agentcore.pipelines._turn._opening import Opening, TurnRequest, req
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
+from prefect_agentcore.pipelines._turn._tracking import workspace_of
 from prefect_agentcore.pipelines._turn._watching import TurnWatch
 from prefect_agentcore.runs import (
     Answers,
@@ -98,13 +99,18 @@ class Turn:
             journal.outages = outages
             self._has_claimed = True
             stack.enter_context(self._ending_at_an_error(journal, opening, last))
-            work = self._prepare(opening, journal, last, initial)
+            work = self._prepare(opening, journal, last, initial, stack)
             # The run is owned for as long as its steps run, even if this thread is interrupted twice.
             ownership = stack.pop_all()
         return self._in_background(work, ownership)
 
     def _prepare(
-        self, opening: Opening, journal: Journal, last: TurnRecord | None, initial: Initial | None
+        self,
+        opening: Opening,
+        journal: Journal,
+        last: TurnRecord | None,
+        initial: Initial | None,
+        ownership: ExitStack,
     ) -> Callable[[], TurnResult]:
         """Read what is there, and put the run on record. Gives the rest of the turn."""
         folder, claim, source, hold = opening.folder, opening.claim, opening.source, journal.outages.hold
@@ -123,6 +129,10 @@ class Turn:
             journal, initial, trails, answers=answers, stop=self._stop, reporter=reporter
         )
 
+        force, keep_files = self._spend_flags()
+        tracking = ownership.enter_context(ExitStack())
+        workspace = tracking.enter_context(workspace_of(opening, setup, trails.values(), keep_all=keep_files))
+
         # The manifest makes it a run, so what a rerun takes over goes first.
         if source:
             source.store(setup)
@@ -136,7 +146,7 @@ class Turn:
         # After a kill, files that differ may be the killed step's own work and no edits.
         edited_since = bool(source or (last and last.ending))
         dispatcher = Dispatcher(
-            setup, log, self._orchestrator, codes, force=self._spend_force(), edited_since=edited_since
+            setup, log, self._orchestrator, codes, workspace, force=force, edited_since=edited_since
         )
         scheduler = Scheduler(setup, log, dispatcher, self._orchestrator)
         watch = TurnWatch(opening, setup, log, scheduler.widths)
@@ -144,7 +154,9 @@ class Turn:
         def work() -> TurnResult:
             with self._orchestrator.showing(watch.progress):
                 try:
-                    return self._conclude(asyncio.run(scheduler.run(initial)), opening, setup, log, watch)
+                    with tracking:  # The folder is free before the run says that it has ended.
+                        outcome = asyncio.run(scheduler.run(initial))
+                    return self._conclude(outcome, opening, setup, log, watch)
                 finally:
                     watch.leave()
 
@@ -184,12 +196,13 @@ class Turn:
                 _end(journal, ending)
             raise
 
-    def _spend_force(self) -> bool:
-        """Prefect may retry the flow, and a person forced only this attempt."""
+    def _spend_flags(self) -> tuple[bool, bool]:
+        """`force` and `keep_files`. Prefect may retry the flow, and a person gave them for this attempt."""
         if self._request is None:
-            return False
-        force, self._request.force = self._request.force, False
-        return force
+            return False, False
+        flags = self._request.force, self._request.keep_files
+        self._request.force = self._request.keep_files = False
+        return flags
 
     def _in_background(self, work: Callable[[], TurnResult], ownership: ExitStack) -> TurnResult:
         """Work in another thread, so that a signal lands here and never halfway through a commit."""

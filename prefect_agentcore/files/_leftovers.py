@@ -1,0 +1,73 @@
+"""Telling what a person did to a folder since the last turn from what the run left in it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefect_agentcore.files._repository import Difference, Repository
+
+MARGIN_SECONDS = 3
+"""A change counts as a person's if it came more than this long after the process's last sign of life."""
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    """When a process that was killed in the middle of its work may have written."""
+
+    began: float
+    last_sign: float
+
+    def covers(self, moment: float) -> bool:
+        return self.began <= moment <= self.last_sign + MARGIN_SECONDS
+
+
+def is_all_newer(folder: Path, paths: Iterable[str], moment: float) -> bool:
+    """Whether no file was there by then, as in a new clone or a folder that was emptied."""
+    return all(_changed_at(folder / path) > moment for path in paths)
+
+
+def likeliest_origin(repository: Repository, found: str, candidates: Sequence[str]) -> str:
+    """What a folder that the run has not worked in held before anyone edited it.
+
+    It is the closest of the run's versions, the first of equals. A file that is missing is no edit there.
+    """
+
+    def distance(differences: Mapping[str, Difference]) -> tuple[int, int]:
+        return sum(new is not None for _, new in differences.values()), len(differences)
+
+    compared = {tree: repository.differences(tree, found) for tree in dict.fromkeys(candidates)}
+    closest = min(compared, key=lambda tree: distance(compared[tree]))
+    missing = [path for path, (_, new) in compared[closest].items() if new is None]
+    return repository.with_entries(closest, dict.fromkeys(missing))
+
+
+def with_own_changes(repository: Repository, folder: Path, known: str, found: str, killed: Lifetime) -> str:
+    """The tree `known`, with those of the changes in `found` that the killed process made."""
+    differences = repository.differences(known, found)
+    later = {
+        path
+        for path, (_, new) in differences.items()
+        if new and not killed.covers(_changed_at(folder / path))
+    }
+    touched_later = {parent for path in later for parent in (folder / path).parents}
+
+    def was_deleted_by_it(path: str) -> bool:
+        # Only the time of its folder tells, and saving another file there spoils that. Bringing a file
+        # back destroys nothing, so that is done when in doubt.
+        parent = next(parent for parent in (folder / path).parents if parent.is_dir())
+        return killed.covers(_changed_at(parent)) or parent in touched_later
+
+    own = {
+        path: new
+        for path, (_, new) in differences.items()
+        if (path not in later if new else was_deleted_by_it(path))
+    }
+    return repository.with_entries(known, own)
+
+
+def _changed_at(path: Path) -> float:
+    """Unlike the time of modification, a copy or a move cannot carry this one along."""
+    return os.lstat(path).st_ctime
