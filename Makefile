@@ -32,6 +32,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.pipeline_runs
 	$(BIN)/python -m benchmarks.inputs
 	$(BIN)/python -m benchmarks.agent_turns
+	$(BIN)/python -m benchmarks.recorded_calls
 	$(BIN)/python -m benchmarks.wide_fan_out
 	$(BIN)/python -m benchmarks.ledger
 	$(BIN)/python benchmarks/trace_fold.py

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prefect_agentcore._locations import open_run
+    from prefect_agentcore.agents import durable
     from prefect_agentcore.blocks import (
         GCSArtifactStore,
         LocalArtifactStore,
@@ -45,6 +46,7 @@ __all__ = [
     "SharedLoopTaskRunner",
     "StepContext",
     "current_results",
+    "durable",
     "nested",
     "open_run",
     "pipeline",
@@ -56,6 +58,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "_locations": ("open_run",),
+    "agents": ("durable",),
     "blocks": (
         "GCSArtifactStore",
         "LocalArtifactStore",

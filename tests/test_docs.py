@@ -23,6 +23,7 @@ from tests.support.deployments import PATIENCE, deployment, form, machine, new_p
 from tests.support.faults import faulty_proxy
 from tests.support.openai_stub import OpenAIStub, Reply
 from tests.support.pipelines import eventually, flow_of, python, write_script
+from tests.support.provider_stub import ProviderStub
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -143,6 +144,14 @@ def test_the_models_summary_reaches_the_next_step(sample, prefect_server, tmp_pa
     [request] = stub.requests
     assert (request["model"], "Say what was decided." in json.dumps(request)) == ("gpt-5-mini", True)
     assert "Summary (unverified): It chose UUIDs." in printed
+
+
+@runs("sdks.md", "plain-client")
+def test_the_approved_draft_is_paid_for_once(sample, prefect_server, tmp_path, monkeypatch):
+    with ProviderStub("The first draft.", "Another draft.") as stub:
+        stub.use(monkeypatch)
+        assert run_script(tmp_path, sample) == "1 1\n"
+    assert len(stub.requests) == 1
 
 
 @runs("ui.md", "slack")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from pydantic_ai.settings import ModelSettings
 
 from prefect_agentcore._models._conversation import Conversation, Try
 from prefect_agentcore._models._view import with_view
+from prefect_agentcore.agents import recorded_elsewhere
 
 _WHOLE = ("complete", "suspended")
 """A suspended answer, as after Anthropic's `pause_turn`, is whole. Another request continues it."""
@@ -85,7 +86,10 @@ class RecordedModel(WrapperModel):
         has_opened = False
         try:
             with self._sending():
-                async with self.wrapped.request_stream(*request, run_context) as stream:
+                async with AsyncExitStack() as stack:
+                    with recorded_elsewhere():  # Only while it opens: the reader may make calls of its own.
+                        opening = self.wrapped.request_stream(*request, run_context)
+                        stream = await stack.enter_async_context(opening)
                     has_opened = True
                     try:
                         yield stream
@@ -100,7 +104,7 @@ class RecordedModel(WrapperModel):
         if earlier := await self._conversation.replay(try_):
             return earlier
         try:
-            with self._sending():
+            with self._sending(), recorded_elsewhere():
                 response = await send()
         except BaseException as error:
             self._conversation.failed(try_, error)

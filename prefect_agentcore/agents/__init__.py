@@ -6,7 +6,9 @@ from prefect_agentcore.agents._defaults import (
     stable_json as stable_json,
     with_first_defaults as with_first_defaults,
 )
+from prefect_agentcore.agents._durable import durable as durable
 from prefect_agentcore.agents._facts import hides_facts as hides_facts, look_up as look_up
+from prefect_agentcore.agents._http import async_http_client, http_client
 from prefect_agentcore.agents._interruptions import (
     Halted as Halted,
     Interruption as Interruption,
@@ -14,16 +16,32 @@ from prefect_agentcore.agents._interruptions import (
 )
 from prefect_agentcore.agents._key_use import KeyUse as KeyUse
 from prefect_agentcore.agents._masking import with_environment as with_environment
+from prefect_agentcore.agents._model_calls import (
+    ModelCall as ModelCall,
+    recorded_elsewhere as recorded_elsewhere,
+    usage_listener as usage_listener,
+)
+from prefect_agentcore.agents._permits import apermit, gated_call as gated_call, permit
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls
+from prefect_agentcore.agents._reported_usage import usage_in as usage_in
 from prefect_agentcore.agents._running_step import (
     Effects as Effects,
     RunningStep as RunningStep,
     ToolSource as ToolSource,
     current_step as current_step,
 )
+from prefect_agentcore.agents._stops import (
+    among_siblings as among_siblings,
+    raise_if_stopped as raise_if_stopped,
+    stop_of as stop_of,
+)
 from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range
-from prefect_agentcore.agents._tool_calls import ToolOutcome as ToolOutcome, call_tool_once as call_tool_once
+from prefect_agentcore.agents._tool_calls import (
+    ToolOutcome as ToolOutcome,
+    call_sync_tool_once as call_sync_tool_once,
+    call_tool_once as call_tool_once,
+)
 from prefect_agentcore.agents._transcript import (
     VIEW_ABOVE as VIEW_ABOVE,
     Said as Said,
@@ -37,7 +55,8 @@ from prefect_agentcore.agents._verdict_notes import (
 from prefect_agentcore.agents._verdicts import (
     GatedCall as GatedCall,
     refusal_without_gate as refusal_without_gate,
+    sync_verdict_in_step as sync_verdict_in_step,
     verdict_in_step as verdict_in_step,
 )
 
-__all__: list[str] = []
+__all__ = ["apermit", "async_http_client", "http_client", "permit"]

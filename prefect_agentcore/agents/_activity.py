@@ -10,11 +10,25 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from prefect_agentcore._common import RunRefusedError
 from prefect_agentcore.agents._interruptions import Interruption
+from prefect_agentcore.agents._open_permits import OpenPermits
+from prefect_agentcore.agents._outer_calls import stopping
+from prefect_agentcore.agents._request_pieces import RequestNamer
 from prefect_agentcore.permissions import GateMemory
 
 _POLL_SECONDS = 0.02  # Agents may run on several loops and threads, which share no event.
+
+
+class OpenStream(Protocol):
+    """A streamed answer that is not on the bill yet."""
+
+    is_closed: bool
+
+    def settle(self) -> None:
+        """Bill what has arrived, without waiting for the store."""
 
 
 @dataclass
@@ -28,6 +42,26 @@ class Activity:
     """The calls under way, each with its agent run."""
     ended_by: type[Interruption] | None = None
     """What has ended the attempt. No call may start after that."""
+    stopped_by: type[Interruption] | None = None
+    """The pause or the refusal that the attempt has met. Calls that are under way may still finish."""
+    refusal: RunRefusedError | None = None
+    requests: RequestNamer = field(default_factory=RequestNamer)
+    permits: OpenPermits = field(default_factory=OpenPermits)
+    streams: set[OpenStream] = field(default_factory=set)
+
+    def stop(self, stop: type[Interruption]) -> Interruption:
+        """Note a stop, so that it holds if it is swallowed. Gives the exception to raise."""
+        self.stopped_by = stop
+        return stopping(stop)
+
+    def settle_streams(self, *, also_open: bool = False) -> None:
+        """Bill the streams that their readers have left.
+
+        That is not done as one closes: the garbage collector may close it, while the call log is locked.
+        """
+        for stream in self.streams.copy():
+            if stream.is_closed or also_open:
+                stream.settle()
 
     @contextmanager
     def call(self, agent_run: str | None, name: str) -> Iterator[None]:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from prefect_agentcore._common import RunRefusedError, Secrets, StorageError, digest
 from prefect_agentcore.agents._call_writer import CallWriter
 from prefect_agentcore.agents._interruptions import Halted, OverBudget
+from prefect_agentcore.agents._outer_calls import inside_call, outer_call, stopping
 from prefect_agentcore.agents._repeats import Repeat, Repeats
 from prefect_agentcore.runs import (
     Call,
     CallTotals,
+    Dialect,
     Journal,
     Meter,
     Request,
@@ -26,17 +27,6 @@ from prefect_agentcore.runs import (
 )
 
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True)
-class _OuterCall:
-    """A call that is under way, and the keys of those that it has made."""
-
-    key: str
-    inner: list[str] = field(default_factory=list)
-
-
-_outer_call: ContextVar[_OuterCall | None] = ContextVar("agentcore_outer_call", default=None)
 
 
 class CallLog:
@@ -61,6 +51,8 @@ class CallLog:
         self.repeats = Repeats()
         self.paid = Usage()
         self.replayed = Usage()
+        self.models: dict[str, Usage] = {}
+        """`paid` and `replayed` together, by model."""
         self.is_interrupted = False
         """Whether a cap or a fault has ended the attempt, even if the body swallowed the exception."""
         self.follows_failure = False
@@ -108,21 +100,18 @@ class CallLog:
 
     def next_repeat(self, request: str) -> Repeat:
         """Number a call that is about to be made, given a digest of what it asks."""
-        if (
-            outer := _outer_call.get()
-        ):  # Replaying an outer call skips its inner ones, so each counts its own.
+        # Replaying an outer call skips its inner ones, so each counts its own.
+        if outer := outer_call.get():
             request = digest(outer.key, request)
         return self.repeats.take(request)
 
-    @contextmanager
-    def enclosing(self, key: str) -> Iterator[list[str]]:
+    def enclosing(self, key: str) -> AbstractContextManager[list[str]]:
         """Around a call that may make others. Gives their keys, for `record`."""
-        outer = _OuterCall(key)
-        token = _outer_call.set(outer)
-        try:
-            yield outer.inner
-        finally:
-            _outer_call.reset(token)
+        return inside_call(key)
+
+    def is_inherited(self, call: Call) -> bool:
+        """Whether an earlier execution made the call."""
+        return call.execution != self._blank.execution
 
     def find(self, key: str) -> Call | None:
         """The call whose answer stands under `key`."""
@@ -136,7 +125,7 @@ class CallLog:
         call = self.find(key)
         if call:
             _note_in_outer_call(key)
-            self._bill_as_reused(call)
+            self._count_as_replayed(call)
         return call
 
     def record(
@@ -145,6 +134,7 @@ class CallLog:
         answer: Any = None,
         *,
         model: str | None = None,
+        dialect: Dialect | None = None,
         request: Request | None = None,
         usage: Usage | None = None,
         volatile: bool = False,
@@ -165,17 +155,19 @@ class CallLog:
                 "A call's answer holds a secret parameter, so it is not stored, and a retry repeats it."
             )
             key = answer = None
-        if usage.unpriced_calls and not self.paid.unpriced_calls and self._meter.max_cost is not None:
-            self._warn(f"The price of {model!r} is unknown, so max_cost does not count it. Use max_tokens.")
+        if usage.unpriced_calls and not self.paid.unpriced_calls:
+            self._warn_if_uncapped(model, usage)
         if usage != Usage():
             with self._lock:
                 self.paid += usage
+                self._add_to_model(model, usage)
                 self._meter.by_execution[self._blank.execution] = self.paid
         call = replace(
             self._blank,
             key=key,
             answer=answer,
             model=model,
+            dialect=dialect,
             usage=usage,
             volatile=volatile,
             inner=tuple(inner),
@@ -217,13 +209,19 @@ class CallLog:
             yield
         except (StorageError, RunRefusedError) as fault:
             self.is_interrupted = True
-            raise Halted from fault
+            raise stopping(Halted) from fault
 
     async def before_call(self) -> None:
         """Wait until a call's result could be recorded, or end the attempt. Call this before any new call."""
         if fault := await self._journal.writable():
             self.is_interrupted = True
-            raise Halted from fault
+            raise stopping(Halted) from fault
+
+    def before_sync_call(self) -> None:
+        """As `before_call`, and it blocks."""
+        if fault := self._journal.wait_until_writable():
+            self.is_interrupted = True
+            raise stopping(Halted) from fault
 
     def at_cap(self) -> bool:
         return self._meter.exceeded() is not None
@@ -232,18 +230,35 @@ class CallLog:
         """End the attempt if the run has reached a cap. Call this before paying for anything."""
         if self.at_cap():
             self.is_interrupted = True
-            raise OverBudget
+            raise stopping(OverBudget)
 
-    def _bill_as_reused(self, call: Call) -> None:
+    def _add_to_model(self, model: str | None, usage: Usage) -> None:
+        name = model or ""
+        self.models = {**self.models, name: self.models.get(name, Usage()) + usage}
+
+    def _warn_if_uncapped(self, model: str | None, usage: Usage) -> None:
+        has_cost_cap = self._meter.max_cost is not None
+        if not usage.tokens and (has_cost_cap or self._meter.max_tokens is not None):
+            self._warn(
+                f"An answer of {model!r} did not say what it used, so no cap counts it. An OpenAI chat "
+                'stream says so only with stream_options={"include_usage": True}.'
+            )
+        elif has_cost_cap:
+            self._warn(f"The price of {model!r} is unknown, so max_cost does not count it. Use max_tokens.")
+
+    def _count_as_replayed(self, call: Call) -> None:
         if call.usage.calls:
-            if call.execution != self._blank.execution:
+            if self.is_inherited(call):
                 with self._lock:
                     self.replayed += call.usage
+                    self._add_to_model(call.model, call.usage)
             self._writer.add(replace(self._blank, model=call.model, usage=call.usage, replayed=True))
-        for inner in filter(None, map(self.find, call.inner)):
-            self._bill_as_reused(inner)
+        for key in call.inner:
+            self.repeats.skip(key)
+            if inner := self.find(key):
+                self._count_as_replayed(inner)
 
 
 def _note_in_outer_call(key: str) -> None:
-    if outer := _outer_call.get():
+    if outer := outer_call.get():
         outer.inner.append(key)

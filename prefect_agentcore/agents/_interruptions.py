@@ -1,4 +1,4 @@
-"""What ends an attempt early without failing it."""
+"""What ends an attempt early, past the handlers in its body."""
 
 
 class Interruption(BaseException):
@@ -11,6 +11,10 @@ class Unanswered(Interruption):
 
 class OverBudget(Interruption):
     """The run has reached a cap."""
+
+
+class Refused(Interruption):
+    """A call may repeat an effect. The attempt ends in the error that its `Activity` holds."""
 
 
 class Halted(Interruption):

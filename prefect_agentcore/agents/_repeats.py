@@ -39,8 +39,10 @@ class Repeats:
         self._rounds = dict(checkpoint.requests) if checkpoint else {}
         self._last_request = checkpoint.last_request if checkpoint else ""
         self._new_rounds: set[str] = set()
+        self._has_opening = False
         self._highest: Counter[str] = Counter()
         self._given_back: defaultdict[str, list[int]] = defaultdict(list)
+        self._skipped: set[str] = set()
         self._lock = threading.Lock()
 
     def take(self, request: str) -> Repeat:
@@ -50,7 +52,13 @@ class Repeats:
             if self._checkpoint and self._is_next_round(request, self._checkpoint):
                 self._highest[request] = max(self._highest[request], self._checkpoint.requests[request].count)
             self._highest[request] += 1
+            while Repeat(request, self._highest[request]).key in self._skipped:
+                self._highest[request] += 1
             return Repeat(request, self._highest[request])
+
+    def skip(self, key: str) -> None:
+        """Give no call this key: it was made inside one that has been replayed."""
+        self._skipped.add(key)
 
     def give_back(self, repeat: Repeat) -> None:
         """A try that got no answer does not count, since the next attempt may not fail there."""
@@ -58,8 +66,13 @@ class Repeats:
             self._given_back[repeat.request].append(repeat.number)
             self._given_back[repeat.request].sort(reverse=True)
 
-    def finished(self, repeat: Repeat) -> None:
-        """Note that the work which began with this request is over, so that a checkpoint may hold it."""
+    def finished(self, repeat: Repeat, *, opens: bool = True) -> None:
+        """Note that the work which began with this request is over, so that a checkpoint may hold it.
+
+        Args:
+            opens: False for a call that may be part of a conversation, as a tool's or a later turn's is.
+                The request that opened the conversation then stays the last one.
+        """
         with self._lock:
             rounds = self._rounds.get(repeat.request, Rounds())
             if repeat.number > rounds.count:
@@ -68,13 +81,16 @@ class Repeats:
                     count=repeat.number, checkpoints=rounds.checkpoints + is_new
                 )
                 self._new_rounds.add(repeat.request)
-                self._last_request = repeat.request
-                self._keys.written.clear()
+                if opens or not self._has_opening:
+                    self._has_opening = opens
+                    self._last_request = repeat.request
+                    self._keys.written.clear()
 
     def for_checkpoint(self) -> tuple[dict[str, Rounds], str]:
         """The finished requests, and the last of them."""
         with self._lock:
             self._new_rounds.clear()
+            self._has_opening = False
             return dict(self._rounds), self._last_request
 
     def _is_next_round(self, request: str, checkpoint: Checkpoint) -> bool:

@@ -1,6 +1,5 @@
 """Calls that a step makes by itself and reports with `add_usage`. They are billed, and cannot be replayed."""
 
-from prefect_agentcore._common import price
 from prefect_agentcore.agents._call_log import CallLog
 from prefect_agentcore.runs import one_call
 
@@ -21,8 +20,6 @@ class ReportedCalls:
         self._has_seen_the_cap = False
 
     def report(self, model: str, input_tokens: int, output_tokens: int, cost: float | None) -> None:
-        if cost is None:
-            cost = price(model, input_tokens, output_tokens)
         self._reported += 1
         self._past_the_cap += self._calls.at_cap()
         self._calls.record(None, model=model, usage=one_call(input_tokens, output_tokens, cost))

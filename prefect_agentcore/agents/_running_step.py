@@ -45,6 +45,8 @@ class ToolSource:
     name: str
     function: Callable[..., Any]
     deps: Any = None
+    idempotent: bool | None = None
+    """Whether its author says that it is safe to call again. None leaves that to what it is seen to do."""
 
 
 class StepSources(Protocol):
@@ -71,6 +73,10 @@ class RunningStep(Protocol):
 
     @property
     def sources(self) -> StepSources: ...
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether a person has said that calls which may have had their effect may be made again."""
 
     @property
     def workdir(self) -> Path: ...

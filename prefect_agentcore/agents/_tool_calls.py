@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from prefect_agentcore._common import encode
+from prefect_agentcore._common import encode, settled
 from prefect_agentcore.agents._running_step import Effects, RunningStep, ToolSource
 
 
@@ -45,21 +45,59 @@ async def call_tool_once(
         tool: None if another process runs it.
         durable: False for a tool that runs in every attempt. One that a person approved is stored anyway.
     """
-    was_approved = key in step.activity.asked.values()
-    if earlier := step.calls.find(key):
-        outcome = _OUTCOME.validate_python(earlier.answer)
-        effects = outcome.effects
-        if not await asyncio.to_thread(step.sources.must_call_again, effects, tool, approved=was_approved):
-            step.calls.replay(key)
-            if effects != Effects(code=effects.code, acted=effects.acted):
-                await asyncio.to_thread(step.repeat_effects, key, effects)
-            return outcome
-
+    if step.calls.find(key) and (earlier := await asyncio.to_thread(_replayed, step, key, tool)):
+        return earlier
     await step.calls.before_call()
     with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
         outcome = await run()
     await step.sources.store_edits()
-    if durable or key in step.activity.asked.values():
-        answer = json.loads(encode(replace(outcome, effects=effects)))
-        await asyncio.to_thread(step.calls.record, key, answer, volatile=True, inner=inner)
+    if durable or _is_approved(step, key):
+        await asyncio.to_thread(_store, step, key, tool, replace(outcome, effects=effects), inner)
     return outcome
+
+
+def call_sync_tool_once(
+    step: RunningStep,
+    key: str,
+    run: Callable[[], ToolOutcome],
+    *,
+    tool: ToolSource | None,
+    durable: bool = True,
+) -> ToolOutcome:
+    """As `call_tool_once`. `run` is called on this thread, with no event loop of ours around it."""
+    if earlier := _replayed(step, key, tool):
+        return earlier
+    step.calls.before_sync_call()
+    with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
+        outcome = run()
+    settled(step.sources.store_edits())
+    if durable or _is_approved(step, key):
+        _store(step, key, tool, replace(outcome, effects=effects), inner)
+    return outcome
+
+
+def _is_approved(step: RunningStep, key: str) -> bool:
+    return key in step.activity.asked.values()
+
+
+def _replayed(step: RunningStep, key: str, tool: ToolSource | None) -> ToolOutcome | None:
+    """An earlier attempt's outcome, with its effects repeated. None if the call must be made."""
+    earlier = step.calls.find(key)
+    if earlier is None:
+        return None
+    outcome = _OUTCOME.validate_python(earlier.answer)
+    effects = outcome.effects
+    if step.sources.must_call_again(effects, tool, approved=_is_approved(step, key)):
+        return None
+    step.calls.replay(key)
+    if effects != Effects(code=effects.code, acted=effects.acted):
+        step.repeat_effects(key, effects)
+    return outcome
+
+
+def _store(
+    step: RunningStep, key: str, tool: ToolSource | None, outcome: ToolOutcome, inner: list[str]
+) -> None:
+    # What must not happen twice is replayed even if the step's inputs have changed.
+    must_not_repeat = tool is not None and tool.idempotent is False
+    step.calls.record(key, json.loads(encode(outcome)), volatile=not must_not_repeat, inner=inner)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from prefect_agentcore.runs import Exchange, VerdictNote
+from prefect_agentcore.runs import DialectReader, Exchange, VerdictNote
 
 VIEW_ABOVE = "(the view above)"
 
@@ -60,7 +60,8 @@ def conversations_of(exchanges: Iterable[Exchange], view: str = "") -> list[list
     calls: dict[str, Said] = {}
     shown_in: dict[str, _Conversation] = {}
     identities: dict[int, str] = {}
-    for exchange in list(exchanges):  # The list keeps the messages alive, and so their ids apart.
+    made: list[Said] = []
+    for exchange in _in_one_form(exchanges):  # The list keeps the messages alive, and so their ids apart.
         messages = exchange.request["messages"]
         for message in messages:
             if id(message) not in identities:
@@ -81,11 +82,31 @@ def conversations_of(exchanges: Iterable[Exchange], view: str = "") -> list[list
             answer = list(_said(exchange.answer, view))
             conversation.lines += answer
             calls |= {said.call_id: said for said in answer if said.call_id}
+            made += [said for said in answer if said.kind == "call"]
             shown_in[_identity(exchange.answer)] = conversation
         for verdict in exchange.verdicts:
-            if verdict.call_id in calls:
-                calls[verdict.call_id].verdicts.append(verdict)
+            if call := calls.get(verdict.call_id) or _call_judged(verdict, made):
+                call.verdicts.append(verdict)
     return [conversation.lines for conversation in conversations]
+
+
+def _in_one_form(exchanges: Iterable[Exchange]) -> list[Exchange]:
+    reader = DialectReader()
+    translated = []
+    for exchange in exchanges:
+        request, answer = reader.exchange(exchange.request, exchange.answer)
+        translated.append(replace(exchange, request=request, answer=answer))
+    return translated
+
+
+def _call_judged(verdict: VerdictNote, made: list[Said]) -> Said | None:
+    """The last call that a verdict without an id fits, as one from `permit` is. Its arguments may be cut."""
+    if verdict.call_id:
+        return None
+    start = verdict.arguments.removesuffix("…")
+    return next(
+        (call for call in reversed(made) if call.tool == verdict.tool and call.text.startswith(start)), None
+    )
 
 
 def _changed_settings(request: dict[str, Any], named: dict[str, str]) -> list[Said]:
@@ -137,5 +158,6 @@ def _text(value: Any) -> str:
 def _identity(message: dict[str, Any]) -> str:
     """The same for an answer, and for that answer as a later request holds it."""
     fields = ("part_kind", "tool_name", "tool_call_id", "args", "content")
-    parts = [[part.get(name) for name in fields] for part in message["parts"]]
+    said = [part for part in message["parts"] if part["part_kind"] != "thinking"]  # It may not be sent back.
+    parts = [[part.get(name) for name in fields] for part in said]
     return json.dumps([message.get("provider_response_id"), parts])

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._common import digest, one_line
+from prefect_agentcore._common import digest, one_line, settled
 from prefect_agentcore.agents._approvals import ask_approval, spend_approval, was_refused
 from prefect_agentcore.agents._running_step import RunningStep
 from prefect_agentcore.agents._verdict_notes import note_verdict
@@ -51,6 +51,12 @@ async def verdict_in_step(step: RunningStep, gated: GatedCall) -> Verdict:
         return await _ask(step, gated, verdict.reason)
     if verdict.decision == "allow" and _needs_a_person(step, gated.call, gated.key):
         return await _ask(step, gated, _REFUSED_BEFORE)
+    return verdict
+
+
+def sync_verdict_in_step(step: RunningStep, gated: GatedCall) -> Verdict:
+    """As `verdict_in_step`, and it blocks."""
+    verdict: Verdict = settled(verdict_in_step(step, gated))
     return verdict
 
 

@@ -63,7 +63,7 @@ class PermissionPolicy(DefaultsWhenCleared, ExplainsBadDocuments, PolicySettings
 
         Args:
             call: The pending call.
-            transcript: What came before it: `Message`s, or OpenAI, Anthropic or pydantic-ai messages.
+            transcript: What came before it: `Message`s, or the messages of any SDK that we read.
             cwd: The folder in which the tool would run.
             judge: A function, sync or async, from a system prompt and a user prompt to JSON with `reason`
                 and `decision` ("allow" or "block"). It takes the place of `model`.

@@ -35,7 +35,7 @@ Params = Annotated[
         negative=(), json_list=False, help="A flow parameter as `NAME=VALUE` or `NAME=@FILE`. Repeatable."
     ),
 ]
-Force = Annotated[bool, Parameter(negative=(), help="Run non-idempotent steps again.")]
+Force = Annotated[bool, Parameter(negative=(), help="Run non-idempotent steps and calls again.")]
 
 _SUSPENSION_SECONDS = 45
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -16,7 +17,29 @@ NOT_FROM_THE_USER: Mapping[str, str] = {"agentcore_role": "system"}
 _ROLES: dict[str, Role] = {role: role for role in get_args(Role)} | {
     "developer": "system",
     "function": "tool",
+    "model": "assistant",
+    "human": "user",
+    "ai": "assistant",
 }
+_LANGCHAIN_TYPES: dict[str, Role] = {
+    **{name: _ROLES[name] for name in ("human", "ai", "system", "tool", "function")},
+    "HumanMessageChunk": "user",
+    "AIMessageChunk": "assistant",
+    "SystemMessageChunk": "system",
+    "ToolMessageChunk": "tool",
+}
+_ITEM_ENDINGS = ("_call", "_call_output", "_result", "tool_use")
+_SILENT_ITEMS = frozenset(
+    {
+        "reasoning",
+        "compaction",
+        "item_reference",
+        "mcp_list_tools",
+        "mcp_approval_request",
+        "mcp_approval_response",
+    }
+)
+"""Items of OpenAI's Responses API that hold no words of anyone's."""
 _FRAMEWORK_TAG = r"(?:system[-_]reminder|environment_context|task-notification|local-command-stdout)"
 _FRAMEWORK_OPENS = re.compile(rf"<{_FRAMEWORK_TAG}\b", re.IGNORECASE)
 _FRAMEWORK_CLOSES = re.compile(rf"</{_FRAMEWORK_TAG}>", re.IGNORECASE)
@@ -43,7 +66,7 @@ class Message:
 
 
 def as_messages(transcript: Iterable[object]) -> list[Message]:
-    """Convert our own, OpenAI's, Anthropic's or pydantic-ai's messages, as objects or as JSON."""
+    """Convert our own messages, or OpenAI's, Anthropic's, Gemini's, LangChain's or pydantic-ai's."""
     if isinstance(transcript, str | bytes | Mapping) or not isinstance(transcript, Iterable):
         raise InvalidInputError("A transcript must be a list of messages.")
     messages: list[Message] = []
@@ -56,18 +79,63 @@ def as_messages(transcript: Iterable[object]) -> list[Message]:
 
 
 def _entry(entry: object) -> Iterator[Message]:
-    if (parts := _field(entry, "parts")) is not None and _field(entry, "kind") in ("request", "response"):
+    if isinstance(entry, tuple) and len(entry) == 2:  # LangChain's short form.
+        entry = {"role": entry[0], "content": entry[1]}
+    role, kind, parts = _field(entry, "role"), _field(entry, "type"), _field(entry, "parts")
+    if parts is not None and _field(entry, "kind") in ("request", "response"):
         yield from _pydantic_ai_parts(list(parts), merged=_field(entry, "run_id") is None)
-    elif (role := _field(entry, "role")) in _ROLES:
-        yield from _content(_ROLES[role], _field(entry, "content"))
-        for call in _field(entry, "tool_calls") or ():
-            yield _call(_field(call, "function") or _field(call, "custom") or call)
-        if call := _field(entry, "function_call"):
-            yield _call(call)
-    elif role is None and isinstance(_field(entry, "type"), str):  # An item of OpenAI's Responses API.
-        yield from _block("assistant", entry)
+    elif role in _ROLES and parts is not None:
+        yield from _gemini_parts(_ROLES[role], parts)
+    elif role in _ROLES:
+        yield from _chat_message(_ROLES[role], entry)
+    elif role is None and kind in _LANGCHAIN_TYPES:
+        yield from _langchain_message(_LANGCHAIN_TYPES[kind], _field(entry, "data") or entry)
+    elif isinstance(kind, str):
+        yield from _item(kind, entry)
     else:
         raise InvalidInputError(f"it needs a `role` among {', '.join(_ROLES)}, or pydantic-ai's `parts`.")
+
+
+def _chat_message(role: Role, entry: object) -> Iterator[Message]:
+    content = list(_content(role, _field(entry, "content")))
+    yield from content
+    for call in _field(entry, "tool_calls") or ():
+        made = _call(_field(call, "function") or _field(call, "custom") or call)
+        if made not in content:  # LangChain lists a call in both places.
+            yield made
+    if call := _field(entry, "function_call"):
+        yield _call(call)
+
+
+def _langchain_message(role: Role, entry: object) -> Iterator[Message]:
+    # Its middleware puts a model's summary of the conversation into a human message, and marks it so.
+    if role == "user" and _field(_field(entry, "additional_kwargs"), "lc_source"):
+        role = "system"
+    yield from _chat_message(role, entry)
+
+
+def _gemini_parts(role: Role, parts: Iterable[object]) -> Iterator[Message]:
+    for part in parts:
+        if call := _field(part, "functionCall") or _field(part, "function_call"):
+            yield _call(call)
+        elif result := _field(part, "functionResponse") or _field(part, "function_response"):
+            yield Message("tool", _text(_field(result, "response")))
+        else:
+            text = part if isinstance(part, str) else _field(part, "text")
+            yield from _block(role, text if isinstance(text, str) else {"type": "data"})
+
+
+def _item(kind: str, entry: object) -> Iterator[Message]:
+    """An item of OpenAI's Responses API, or something unknown."""
+    if kind.endswith(_ITEM_ENDINGS) or kind in _SILENT_ITEMS:
+        yield from _block("assistant", entry)
+        return
+    warnings.warn(
+        f"The gate does not know messages of type {kind!r}, so it takes none for the user's words. "
+        "If a person wrote it, give it the role 'user'.",
+        stacklevel=2,
+    )
+    yield Message("system", _text(_field(entry, "content") or _field(entry, "text")) or f"({kind})")
 
 
 def _pydantic_ai_parts(parts: list[object], *, merged: bool) -> Iterator[Message]:

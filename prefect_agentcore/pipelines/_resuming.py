@@ -54,7 +54,7 @@ def resume(
         run_id: Its id, the start of it, the name of one of its flow runs, or `last` for this
             pipeline's latest.
         answers: By question id, or by `step:id` where several steps ask under one id.
-        force: Run non-idempotent steps again, although they may have had their effect.
+        force: Run non-idempotent steps and calls again, although they may have had their effect.
         parameters: Those that the record does not hold, such as secrets, or that should change.
         store: Where the run is, if not in the pipeline's own store.
 

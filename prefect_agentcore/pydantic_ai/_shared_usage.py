@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from pydantic_ai import RunUsage
+from pydantic_ai._run_context import get_current_run_context
 
-from prefect_agentcore.agents import CallLog
+from prefect_agentcore.agents import CallLog, usage_listener
 from prefect_agentcore.runs import Usage
 
 _ROUNDING = 1e-9
@@ -67,15 +68,25 @@ class Tally:
         )
 
 
+def _note_recorded_call(usage: Usage) -> None:
+    """Such a sub-agent may send its requests through our HTTP client, which has then billed them."""
+    run = get_current_run_context()
+    is_an_agents_request = run is not None and run.tool_name is None
+    if run and is_an_agents_request and (tally := _tallies.get(id(run.usage))):
+        tally.add(usage)
+
+
 @contextmanager
 def tally_of(counter: RunUsage, calls: CallLog) -> Iterator[Tally]:
     """For the length of an agent run. What the counter held before is not this run's to bill."""
     with _lock:
         tally = _tallies.setdefault(id(counter), Tally(counter))
         tally.users += 1
+    token = usage_listener.set(_note_recorded_call)
     try:
         yield tally
     finally:
+        usage_listener.reset(token)
         with _lock:
             tally.users -= 1
             if not tally.users:

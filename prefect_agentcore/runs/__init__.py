@@ -35,6 +35,7 @@ from prefect_agentcore.runs._checkpoints import (
     Rounds as Rounds,
 )
 from prefect_agentcore.runs._conversations import calls_behind as calls_behind
+from prefect_agentcore.runs._dialects import Dialect as Dialect, DialectReader as DialectReader
 from prefect_agentcore.runs._diff import (
     Change as Change,
     FactChange as FactChange,

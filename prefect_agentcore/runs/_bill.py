@@ -10,6 +10,8 @@ from prefect_agentcore.runs._records import CallTotals, StepRecord
 from prefect_agentcore.runs._trails import Trail
 from prefect_agentcore.runs._usage import Bill, Usage, total
 
+_UNKNOWN_MODEL = "(unknown)"
+
 Totals = Mapping[str, tuple[str, CallTotals]]
 """By execution: the step's label, and the sum of its calls."""
 
@@ -33,20 +35,37 @@ def bill_of(totals: Totals, records: Iterable[StepRecord]) -> Bill:
     paid: defaultdict[str, Usage] = defaultdict(Usage)
     reused: defaultdict[str, Usage] = defaultdict(Usage)
     labels: dict[str, None] = {}
+    paid_models: defaultdict[str, Usage] = defaultdict(Usage)
+    reused_models: defaultdict[str, Usage] = defaultdict(Usage)
     for record in records:
         labels[record.label] = None
         if record.turn == 0:
             reused[record.label] += record.paid + record.replayed
+            _add(reused_models, record.models, record.paid + record.replayed)
     for label, part in totals.values():
         labels[label] = None
         paid[label] += part.paid
         reused[label] += part.reused
+        _add(paid_models, part.models, part.paid)
+        _add(reused_models, part.reused_models, part.reused)
     steps = {label: Bill(paid=paid[label], reused=reused[label]) for label in labels}
     return Bill(
         paid=total(paid.values()),
         reused=total(reused.values()),
         steps={label: bill for label, bill in steps.items() if bill != Bill()},
+        models={
+            model: Bill(paid=paid_models[model], reused=reused_models[model])
+            for model in sorted({*paid_models, *reused_models})
+        },
     )
+
+
+def _add(by_model: defaultdict[str, Usage], parts: Mapping[str, Usage], whole: Usage) -> None:
+    """Add `whole`, split into `parts` if it is. An earlier release did not split it."""
+    if not parts and whole != Usage():
+        parts = {"": whole}
+    for model, usage in parts.items():
+        by_model[model or _UNKNOWN_MODEL] += usage
 
 
 def complete_totals(folder: Folder, totals: Totals) -> Totals:

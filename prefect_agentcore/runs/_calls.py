@@ -44,6 +44,8 @@ class Call:
     inner: tuple[str, ...] = ()
     """The keys of the calls that this one made, as a tool does through a sub-agent."""
     model: str | None = None
+    dialect: str | None = None
+    """The form of a model's request and answer: a `Dialect`. None is pydantic-ai's."""
     request: StoredRequest | None = None
     usage: Usage = field(default_factory=Usage)
     replayed: bool = False
@@ -66,10 +68,12 @@ class Batch:
 
     def added_to(self, totals: CallTotals) -> CallTotals:
         models, verdicts = dict(totals.models), dict(totals.verdicts)
+        reused_models = dict(totals.reused_models)
         for call in self.calls:
-            if call.usage != Usage() and not call.replayed:
+            if call.usage != Usage():
                 model = call.model or ""
-                models[model] = models.get(model, Usage()) + call.usage
+                by_model = reused_models if call.replayed else models
+                by_model[model] = by_model.get(model, Usage()) + call.usage
             if call.verdict:
                 verdicts[call.verdict.decision] = verdicts.get(call.verdict.decision, 0) + 1
         return CallTotals(
@@ -77,6 +81,7 @@ class Batch:
             paid=totals.paid + total(call.usage for call in self.calls if not call.replayed),
             reused=totals.reused + total(call.usage for call in self.calls if call.replayed),
             models=models,
+            reused_models=reused_models,
             verdicts=verdicts,
         )
 
@@ -156,7 +161,10 @@ class StepCalls:
         with self._needing_every_batch():
             for call in self.calls:
                 if call.request:
-                    exchanges.append(Exchange(reader.whole(call.request), self.answer_of(call)))
+                    request = reader.whole(call.request)
+                    if call.dialect:
+                        request["dialect"] = call.dialect
+                    exchanges.append(Exchange(request, self.answer_of(call)))
                 elif call.verdict and exchanges:
                     exchanges[-1].verdicts.append(call.verdict)
         return exchanges

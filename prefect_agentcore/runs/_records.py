@@ -120,7 +120,8 @@ class Told:
     Attributes:
         prompt: The step's `ctx.results.prompt`.
         omitted: The labels of the entries that the budget dropped.
-        requests: What its agents sent to their models, as JSON, in all its attempts.
+        requests: What its agents sent to their models, as JSON, in all its attempts. One that is not
+            pydantic-ai's names its `dialect`.
     """
 
     prompt: str = ""
@@ -216,6 +217,8 @@ class CallTotals:
     reused: Usage = field(default_factory=Usage)
     models: dict[str, Usage] = field(default_factory=dict)
     """`paid`, by model."""
+    reused_models: dict[str, Usage] = field(default_factory=dict)
+    """`reused`, by model."""
     verdicts: dict[str, int] = field(default_factory=dict)
     """How many there were of each decision."""
 
@@ -276,6 +279,8 @@ class StepRecord:
     """What this execution's calls used."""
     replayed: Usage = field(default_factory=Usage)
     """What the calls that it took over from earlier executions had used."""
+    models: dict[str, Usage] = field(default_factory=dict)
+    """`paid` and `replayed` together, by model."""
     calls: CallTotals = field(default_factory=CallTotals)
 
     @property

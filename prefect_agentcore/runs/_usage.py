@@ -66,11 +66,13 @@ class Bill:
         paid: The calls that were made.
         reused: The calls that were spared, by replaying an answer or by reusing another run's step.
         steps: For a run, the bill of each step that has one, by label.
+        models: For a run, the bill of each model, by the name that its answers give.
     """
 
     paid: Usage = field(default_factory=Usage)
     reused: Usage = field(default_factory=Usage)
     steps: Mapping[str, Bill] = field(default_factory=dict)
+    models: Mapping[str, Bill] = field(default_factory=dict)
 
 
 def bill_rows(bill: Bill) -> list[tuple[str, str, str]]:

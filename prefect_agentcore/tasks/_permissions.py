@@ -55,7 +55,7 @@ def classify_action(
 
     Args:
         call: The pending call, or a mapping with `tool` and `arguments`.
-        transcript: What came before it: `Message`s, or OpenAI, Anthropic or pydantic-ai messages.
+        transcript: What came before it: `Message`s, or the messages of any SDK that we read.
         policy: A policy, its settings as a mapping, or the slug of a saved one.
         cwd: The folder in which the tool would run.
         judge: Takes the place of the policy's model.

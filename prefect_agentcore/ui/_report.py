@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -206,12 +206,13 @@ def _bill(story: Story, excerpts: Excerpts) -> Iterator[str]:
     yield "### Bill"
     yield capped_table(["Step", _PAID, "Reused"], rows)
 
-    models: defaultdict[str, Usage] = defaultdict(Usage)
-    for _, totals in story.totals.values():
-        for model, usage in totals.models.items():
-            models[excerpts.exact(model, _MAX_CELL_CHARS) or "(unknown)"] += usage
+    models = [
+        (excerpts.exact(model, _MAX_CELL_CHARS), own.paid)
+        for model, own in story.bill.models.items()
+        if own.paid != Usage()
+    ]
     if models:
-        yield capped_table(["Model", _PAID], sorted(models.items()))
+        yield capped_table(["Model", _PAID], models)
 
 
 def _verdicts(story: Story, excerpts: Excerpts) -> Iterator[str]:

@@ -22,7 +22,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Reply:
     """One answer. `body` replaces the whole completion, and `silent` keeps the client waiting.
 
-    A streamed answer stops after its first event until `held_until` is set.
+    A streamed answer stops after its first event until `held_until` is set. One that is `cut_short`
+    lacks its last three events. `cached_tokens` are part of `input_tokens`.
     """
 
     text: str | None = None
@@ -33,7 +34,9 @@ class Reply:
     silent: bool = False
     input_tokens: int = 100
     output_tokens: int = 10
+    cached_tokens: int = 0
     held_until: threading.Event | None = None
+    cut_short: bool = False
 
 
 def tool_calls(*calls):
@@ -97,7 +100,7 @@ class OpenAIStub:
         for name, value in self.env.items():
             monkeypatch.setenv(name, value)
 
-    def answer(self, request):
+    def answer(self, request, path):
         """The status and the body's pieces, or None to hang up."""
         with self._lock:
             self.requests.append(request)
@@ -115,10 +118,15 @@ class OpenAIStub:
         with self._lock:
             self.input_tokens += reply.input_tokens
             self.output_tokens += reply.output_tokens
-        completion = _completion(reply, request["model"], number)
-        if not request.get("stream"):
-            return 200, [json.dumps(completion).encode()]
-        return 200, self._stream(_events(completion), reply.held_until)
+        body, events = self.render(reply, request, path, number)
+        if not _asks_for_a_stream(request, path):
+            return 200, [json.dumps(body).encode()]
+        return 200, self._stream(events[:-3] if reply.cut_short else events, reply.held_until)
+
+    def render(self, reply, request, path, number):
+        """The reply as one body, and as server-sent events."""
+        completion = chat_completion(reply, request["model"], number)
+        return completion, chat_events(completion)
 
     def _stream(self, events, held_until):
         if held_until:
@@ -167,12 +175,12 @@ class _Handler(BaseHTTPRequestHandler):
         if len(sent := self.rfile.read(length)) < length:
             raise ConnectionAbortedError
         request = json.loads(sent)
-        if (answer := self.server.stub.answer(request)) is None:
+        if (answer := self.server.stub.answer(request, self.path)) is None:
             self.close_connection = True
             return
         status, pieces = answer
         self.send_response(status)
-        if status == 200 and request.get("stream"):
+        if status == 200 and _asks_for_a_stream(request, self.path):
             self._send_stream(pieces)
         else:
             self._send_whole(b"".join(pieces))
@@ -195,12 +203,17 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _events(completion):
+def _asks_for_a_stream(request, path):
+    return request.get("stream") or "alt=sse" in path
+
+
+def chat_events(completion):
     """The completion as server-sent events: a word or a tool call at a time, and the usage last."""
     [choice] = completion["choices"]
     deltas = [{"content": word} for word in re.findall(r"\s*\S+", choice["message"]["content"] or "")]
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         deltas.append({"tool_calls": [{"index": index, **call}]})
+    deltas[:1] = [{"role": "assistant", **first} for first in deltas[:1]]
     choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
     choices.append({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
     blank = {**completion, "object": "chat.completion.chunk", "choices": []}
@@ -208,7 +221,7 @@ def _events(completion):
     return [f"data: {line}\n\n" for line in [*map(json.dumps, chunks), "[DONE]"]]
 
 
-def _completion(reply, model, number):
+def chat_completion(reply, model, number):
     message = {"role": "assistant", "content": reply.text}
     if reply.calls:
         message["tool_calls"] = [
@@ -230,5 +243,6 @@ def _completion(reply, model, number):
             "prompt_tokens": reply.input_tokens,
             "completion_tokens": reply.output_tokens,
             "total_tokens": reply.input_tokens + reply.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
         },
     }

@@ -68,6 +68,7 @@ class Attempt:
         self.unanswered: dict[Question, None] = {}
         self.answered = start.answered
         self.sources = AttemptSources(setup, assignment, files, start)
+        self.is_forced = assignment.is_forced
         self._series = assignment.series
         self._start = start
         self._tool_writes = dict(start.tool_writes)
@@ -110,7 +111,7 @@ class Attempt:
         answer = self.setup.answers.get(question_key(question))
         if answer is None:
             self.unanswered[question] = None
-            raise Unanswered
+            raise self.activity.stop(Unanswered)
         self.answered = True
         return answer
 

@@ -69,7 +69,10 @@ class AttemptSources:
         assignment, reporter = self._assignment, self._setup.reporter
         label, reason = assignment.slot.label, name_changes(changed)
         is_guarded = approved or effects.answered or not assignment.is_idempotent
-        if is_guarded or (effects.acted and not assignment.was_stale):
+        is_kept = is_guarded or (effects.acted and not assignment.was_stale)
+        if tool.idempotent is not None:  # Its author knows better.
+            is_kept = approved or not tool.idempotent
+        if is_kept:
             reporter.warn(
                 f"{label} is given the earlier result of {tool.name}, although {reason}: "
                 "that call may have had an effect. Rerun the step to make it again."

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, price
 from prefect_agentcore.artifacts import ArtifactBox
 from prefect_agentcore.pipelines._state import State
 from prefect_agentcore.pipelines._step._attempt import Attempt
@@ -94,21 +94,47 @@ class StepContext:
         self._attempt.checkpoint()
 
     def add_usage(
-        self, *, model: str, input_tokens: int, output_tokens: int, cost: float | None = None
+        self,
+        *,
+        model: str,
+        input_tokens: int,
+        output_tokens: int,
+        cache_read_tokens: int = 0,
+        cache_write_tokens: int = 0,
+        cost: float | None = None,
     ) -> None:
         """Put a call that another SDK made on the run's bill. Without `cost`, in US dollars, it is looked up.
+
+        `input_tokens` includes those that were read from the provider's cache, or written to it.
 
         If the run was already at `max_tokens` or `max_cost`, the step may keep this answer: it goes on to its
         end or its next `checkpoint()`. If it reports another call first, it ends there.
         """
-        amounts = (input_tokens, output_tokens, cost or 0)
-        counts = isinstance(input_tokens, int) and isinstance(output_tokens, int)
-        if not (counts and all(isinstance(n, int | float) and 0 <= n < math.inf for n in amounts)):
-            raise InvalidInputError("add_usage() takes whole numbers of tokens and a cost, none below zero.")
+        tokens = {
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cache_read_tokens": cache_read_tokens,
+            "cache_write_tokens": cache_write_tokens,
+        }
+        _check_usage(tokens, cost)
+        if cost is None:
+            cost = price(str(model), **tokens)
         self._attempt.reported_calls.report(str(model), input_tokens, output_tokens, cost)
 
     def __repr__(self) -> str:
         return f"<StepContext of {self._attempt.slot.label!r}>"
+
+
+def _check_usage(tokens: dict[str, int], cost: float | None) -> None:
+    amounts = (*tokens.values(), cost or 0)
+    are_counts = all(isinstance(count, int) for count in tokens.values())
+    if not (are_counts and all(isinstance(n, int | float) and 0 <= n < math.inf for n in amounts)):
+        raise InvalidInputError("add_usage() takes whole numbers of tokens and a cost, none below zero.")
+    if tokens["cache_read_tokens"] + tokens["cache_write_tokens"] > tokens["input_tokens"]:
+        raise InvalidInputError(
+            "add_usage() was given more cached tokens than input_tokens, which includes them. "
+            "Anthropic counts them apart, so add them to its input_tokens."
+        )
 
 
 def _check_question(id: object, prompt: object, kind: object, options: Sequence[object]) -> None:

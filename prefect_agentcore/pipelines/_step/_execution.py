@@ -17,10 +17,11 @@ from functools import cached_property
 from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, digest, settled
-from prefect_agentcore.agents import CallLog, Halted, Interruption
+from prefect_agentcore.agents import CallLog, Halted, Interruption, stop_of
 from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
+from prefect_agentcore.pipelines._step._faults import linked_errors
 from prefect_agentcore.pipelines._step._ledger import post, producer_of, view_of
 from prefect_agentcore.pipelines._step._loops import guarding_loops
 from prefect_agentcore.pipelines._step._setup import Setup
@@ -157,14 +158,20 @@ class Execution:
 
     @contextmanager
     def _attempting(self) -> Iterator[Attempt]:
-        assert self._attempt is not None
-        with self._attempt.as_current(), self._attempt.sources.recording.listening():
+        attempt = self._attempt
+        assert attempt is not None
+        with attempt.as_current(), attempt.sources.recording.listening():
             try:
-                yield self._attempt
+                with _despite_disguised_stop(attempt):
+                    yield attempt
             except* Halted:
                 self._calls.is_interrupted = True
             except* Interruption:  # The attempt has noted why it ended.
                 pass
+            finally:
+                attempt.activity.settle_streams(also_open=True)
+        if attempt.activity.refusal:
+            raise attempt.activity.refusal
 
     def _call_body(self, attempt: Attempt) -> object:
         with guarding_loops():
@@ -221,7 +228,10 @@ class Execution:
         if record.complete:
             with attempt.as_current():  # A summary is on the step's bill.
                 results = self._contribute(attempt, status)
-        record = replace(record, results=results, paid=self._calls.paid, replayed=self._calls.replayed)
+        calls = self._calls
+        record = replace(
+            record, results=results, paid=calls.paid, replayed=calls.replayed, models=calls.models
+        )
         post(self.setup, record)
         return record
 
@@ -250,3 +260,16 @@ class Execution:
                 raise
             self._stored = record
         return self._stored
+
+
+@contextmanager
+def _despite_disguised_stop(attempt: Attempt) -> Iterator[None]:
+    """A framework may turn a pause or a cap into an error of its own. That is no failure of the step."""
+    try:
+        yield
+    except Exception as error:
+        if stop_of(attempt) is None:
+            raise
+        if not any(isinstance(linked, Interruption) for linked in linked_errors(error)):
+            described = attempt.setup.describe(error)
+            attempt.setup.reporter.warn(f"{attempt.slot.label} had to stop, and then raised {described}")

@@ -39,6 +39,7 @@ class Assignment:
     """Its fingerprint, and then any other that a release gave the same code."""
     sources: Code
     is_idempotent: bool = True
+    is_forced: bool = False
     was_stale: bool = False
     """Whether it had finished, and runs again because that result no longer holds."""
     given: str = ""

@@ -192,6 +192,7 @@ class Dispatcher:
             codes=inputs.codes,
             sources=self._codes.of(step),
             is_idempotent=step.idempotent,
+            is_forced=self._force,
             was_stale=run.outdates is not None,
             given=inputs.given,
             reads=reads,

@@ -12,6 +12,7 @@ from typing import Any
 from prefect_agentcore._common import AgentcoreError, digest
 from prefect_agentcore.results import Entry, Fact, History
 from prefect_agentcore.runs._conversations import calls_behind
+from prefect_agentcore.runs._dialects import DialectReader
 from prefect_agentcore.runs._diff._exchanges import ModelCalls
 from prefect_agentcore.runs._identity import StepId
 from prefect_agentcore.runs._records import UNCHECKED, Answer, StepRecord, Write
@@ -94,8 +95,14 @@ class Evidence:
         if record is None:
             return ModelCalls()
         stored = calls_behind(self._folder, record)
-        calls = [replace(call, answer=stored.answer_of(call)) for call in stored.calls if call.model]
-        return ModelCalls(calls, [exchange.request for exchange in stored.exchanges()])
+        reader = DialectReader()
+        requests = [reader.exchange(each.request, each.answer)[0] for each in stored.exchanges()]
+        calls = [
+            replace(call, answer=reader.answer(call.dialect, stored.answer_of(call)))
+            for call in stored.calls
+            if call.model
+        ]
+        return ModelCalls(calls, requests)
 
     @cached_property
     def answers(self) -> defaultdict[str, dict[str, bool | str]]:

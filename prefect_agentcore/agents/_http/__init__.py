@@ -1,0 +1,28 @@
+"""HTTP clients whose requests to models go through the running step's call log."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # Reading a run should not pay for importing it.
+    import httpx2
+
+
+def http_client(**options: Any) -> httpx2.Client:
+    """A client for an SDK, as in `OpenAI(http_client=http_client())`.
+
+    In a step, its requests to models are stored, replayed, billed and capped. All others pass through.
+
+    Args:
+        options: As for `httpx2.Client`. Time-outs, limits and redirects default to what the SDKs use.
+    """
+    from prefect_agentcore.agents._http._clients import SDK_DEFAULTS, RecordingClient
+
+    return RecordingClient(**SDK_DEFAULTS | options)
+
+
+def async_http_client(**options: Any) -> httpx2.AsyncClient:
+    """The async form of `http_client`. One client serves steps on any event loop."""
+    from prefect_agentcore.agents._http._clients import SDK_DEFAULTS, AsyncRecordingClient
+
+    return AsyncRecordingClient(**SDK_DEFAULTS | options)

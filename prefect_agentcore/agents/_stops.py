@@ -1,0 +1,52 @@
+"""Making a pause, a cap or a fault hold, whatever a framework does with the exception.
+
+Each stop is noted on the attempt where it is raised, so an adapter has nothing to note. From then on
+`ModelCall` pays for nothing, a tool call that swallowed it is not stored, and the step ends as waiting or
+stopped even if its body returns, or raises something else.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from prefect_agentcore.agents._interruptions import Halted, Interruption
+from prefect_agentcore.agents._outer_calls import outer_call, stopping
+from prefect_agentcore.agents._running_step import RunningStep
+
+_THE_BODY = "the step's body"
+
+
+def stop_of(step: RunningStep) -> type[Interruption] | None:
+    """The stop that the attempt has met, if any."""
+    if step.calls.is_interrupted:
+        return Halted
+    return step.activity.stopped_by
+
+
+def raise_if_stopped(step: RunningStep) -> None:
+    """Raise again the stop that the running code has met, and may have swallowed.
+
+    A tool call that is under way may finish although a sibling was stopped, or it would run twice.
+    """
+    outer = outer_call.get()
+    stop = outer.stopped_by if outer else stop_of(step)
+    if stop:
+        raise stopping(stop)
+
+
+@asynccontextmanager
+async def among_siblings(step: RunningStep) -> AsyncIterator[None]:
+    """Around one of several calls that may run at once. A stop leaves it only when the others have ended.
+
+    Otherwise they would be cancelled with their effects unrecorded, and their questions unasked.
+    """
+    outer = outer_call.get()
+    caller = outer.key if outer else _THE_BODY
+    try:
+        with step.activity.call(caller, uuid.uuid4().hex):
+            yield
+    except Interruption:
+        await step.activity.wait_for(lambda other: other == caller)
+        raise
