@@ -20,33 +20,9 @@ ENDPOINTS = {
     "gemini": ":generateContent",
 }
 WORDS = [
-    "type",
-    "role",
-    "content",
-    "parts",
-    "text",
-    "data",
-    "tool_calls",
-    "function",
-    "name",
-    "id",
-    "index",
-    "choices",
-    "delta",
-    "message",
-    "output",
-]
-WORDS += [
-    "candidates",
-    "usage",
-    "response",
-    "functionCall",
-    "user",
-    "assistant",
-    "tool_use",
-    "tool_result",
-    "message_start",
-    "tools",
+    *("type", "role", "content", "parts", "text", "data", "tool_calls", "function", "name", "id", "index"),
+    *("choices", "delta", "message", "output", "candidates", "usage", "response", "functionCall", "user"),
+    *("assistant", "tool_use", "tool_result", "message_start", "tools"),
 ]
 words = st.sampled_from(WORDS)
 anything = st.recursive(

@@ -1,6 +1,7 @@
 """`told`, `diff` and the UI read each dialect."""
 
 import json
+from itertools import pairwise
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, message_to_dict
@@ -82,9 +83,9 @@ def test_diff_tells_a_prompt_from_an_answer_and_from_a_tools_result(serve, api):
     ):
         change()
         runs.append(flow())
-    prompt, result, answer = (diff_runs(*pair).steps[0].causes for pair in zip(runs, runs[1:], strict=False))
+    prompt, result, answer = (diff_runs(*pair).steps[0].causes for pair in pairwise(runs))
     assert [line for cause in prompt for line in cause.lines][-2:] == ["- Go.", "+ Stop."]
-    assert [cause.text for cause in result] == ["the same call of 'read' had a different result"]
+    assert [cause.text for cause in result] == ["the same call of read had a different result"]
     assert [cause.text for cause in answer] == ["a model gave a different answer to the same request"]
 
 

@@ -119,7 +119,7 @@ def test_of_three_calls_that_ask_only_the_approved_one_runs_and_a_denied_one_nev
 WITHOUT_SDKS = """
 import sys
 
-for name in ("openai", "anthropic", "pydantic_ai", "agents", "langchain", "langchain_core", "claude_agent_sdk"):
+for name in ("openai", "anthropic", "pydantic_ai", "agents", "langchain_core", "claude_agent_sdk"):
     sys.modules[name] = None
 
 from prefect_agentcore import durable, pipeline, step

@@ -100,7 +100,7 @@ def _is_text(block: Any) -> bool:
 def _call(call: dict[str, Any]) -> Part:
     inner = call.get("function") or call.get("custom")
     fields = inner if isinstance(inner, dict) else call
-    arguments = next(filter(None, map(fields.get, ("arguments", "args", "input", "action"))), {})
+    arguments: Any = next(filter(None, map(fields.get, ("arguments", "args", "input", "action"))), {})
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):  # A model may send anything.
             arguments = json.loads(arguments)
