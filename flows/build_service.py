@@ -46,7 +46,12 @@ async def fix(ctx: StepContext) -> dict[str, Any]:
     return {"problems": service.find_problems(ctx.workdir)}
 
 
-@pipeline(steps=[models, api, docs, check, fix], workdir=lambda state: state["folder"], max_tokens=500_000)
+@pipeline(
+    steps=[models, api, docs, check, fix],
+    workdir=lambda state: state["folder"],
+    track_files=True,
+    max_tokens=500_000,
+)
 def build_service(topic: str, folder: str, model: str | None = None) -> dict[str, Any]:
     """Have agents write a small Python service.
 

@@ -144,18 +144,16 @@ def _wake_later(loop: asyncio.AbstractEventLoop) -> None:
 
 
 class CrossLoopLock:
-    """An async lock that tasks on any event loop may share. First come, first served."""
+    """A lock that threads, and tasks on any event loop, may share. First come, first served."""
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._queue: deque[Future[None]] = deque()  # The holder, and then those who wait.
 
     async def acquire(self) -> None:
-        place: Future[None] = Future()
-        with self._guard:
-            self._queue.append(place)
-            if len(self._queue) == 1:
-                return
+        place = self._join_the_queue()
+        if place.done():
+            return
         try:
             await wait_until_done(place)
         except BaseException:
@@ -171,8 +169,27 @@ class CrossLoopLock:
     async def __aexit__(self, *error: object) -> None:
         self.release()
 
+    def __enter__(self) -> None:
+        place = self._join_the_queue()
+        try:
+            place.result()
+        except BaseException:
+            self._leave(place)
+            raise
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return CrossLoopLock, ()
+
+    def _join_the_queue(self) -> Future[None]:
+        place: Future[None] = Future()
+        with self._guard:
+            self._queue.append(place)
+            if len(self._queue) == 1:
+                place.set_result(None)
+        return place
 
     def _leave(self, place: Future[None]) -> None:
         with self._guard:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from prefect_agentcore.agents._activity import Activity
 from prefect_agentcore.agents._call_log import CallLog
+from prefect_agentcore.agents._tool_files import ToolEdit, TrackedFolder
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
 from prefect_agentcore.results import Fact, ResultsView
 from prefect_agentcore.runs import AskedCall
@@ -36,6 +37,8 @@ class Effects:
     """The digests of the project's files that it read."""
     acted: bool = False
     """Whether it may have changed anything outside the step."""
+    edit: ToolEdit | None = None
+    """With `track_files`, what it did to the work folder."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ class RunningStep(Protocol):
 
     @property
     def workdir(self) -> Path: ...
+
+    @property
+    def folder(self) -> TrackedFolder | None:
+        """None unless the run tracks files."""
 
     @property
     def artifacts(self) -> ArtifactBox: ...

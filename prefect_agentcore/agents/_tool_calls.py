@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from prefect_agentcore._common import encode, settled
 from prefect_agentcore.agents._running_step import Effects, RunningStep, ToolSource
+from prefect_agentcore.agents._tool_files import ToolEdit, TrackedFolder, in_sync_turn, in_turn, only_reads
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,32 @@ async def call_tool_once(
     *,
     tool: ToolSource | None,
     durable: bool = True,
+    name: str = "",
+    annotations: Mapping[str, Any] | None = None,
 ) -> ToolOutcome:
     """The outcome of the tool call named `key`: an earlier attempt's, or else what `run` gives.
 
     Args:
         tool: None if another process runs it.
         durable: False for a tool that runs in every attempt. One that a person approved is stored anyway.
+        name: The tool's, as the model knows it.
+        annotations: MCP's hints on what the tool does.
     """
-    if step.calls.find(key) and (earlier := await asyncio.to_thread(_replayed, step, key, tool)):
-        return earlier
-    await step.calls.before_call()
-    with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
-        outcome = await run()
-    await step.sources.store_edits()
-    if durable or _is_approved(step, key):
-        await asyncio.to_thread(_store, step, key, tool, replace(outcome, effects=effects), inner)
-    return outcome
+    name, folder = _name_and_folder(step, tool, name, annotations)
+    async with in_turn(folder):
+        if step.calls.find(key) and (earlier := await asyncio.to_thread(_replayed, step, key, tool, folder)):
+            return earlier
+        await step.calls.before_call()
+        if folder:
+            await asyncio.to_thread(_before_call, step, folder, name)
+        with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
+            outcome = await run()
+        if folder:
+            effects.edit = await asyncio.to_thread(_after_call, step, folder, key)
+        await step.sources.store_edits()
+        if durable or _is_approved(step, key):
+            await asyncio.to_thread(_store, step, key, tool, replace(outcome, effects=effects), inner)
+        return outcome
 
 
 def call_sync_tool_once(
@@ -63,24 +74,63 @@ def call_sync_tool_once(
     *,
     tool: ToolSource | None,
     durable: bool = True,
+    name: str = "",
+    annotations: Mapping[str, Any] | None = None,
 ) -> ToolOutcome:
     """As `call_tool_once`. `run` is called on this thread, with no event loop of ours around it."""
-    if earlier := _replayed(step, key, tool):
-        return earlier
-    step.calls.before_sync_call()
-    with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
-        outcome = run()
-    settled(step.sources.store_edits())
-    if durable or _is_approved(step, key):
-        _store(step, key, tool, replace(outcome, effects=effects), inner)
-    return outcome
+    name, folder = _name_and_folder(step, tool, name, annotations)
+    with in_sync_turn(folder):
+        if earlier := _replayed(step, key, tool, folder):
+            return earlier
+        step.calls.before_sync_call()
+        if folder:
+            _before_call(step, folder, name)
+        with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
+            outcome = run()
+        if folder:
+            effects.edit = _after_call(step, folder, key)
+        settled(step.sources.store_edits())
+        if durable or _is_approved(step, key):
+            _store(step, key, tool, replace(outcome, effects=effects), inner)
+        return outcome
+
+
+def _name_and_folder(
+    step: RunningStep, tool: ToolSource | None, name: str, annotations: Mapping[str, Any] | None
+) -> tuple[str, TrackedFolder | None]:
+    """The tracked folder is given only if the tool may edit it."""
+    name = name or (tool.name if tool else "")
+    return name, None if only_reads(name, annotations) else step.folder
+
+
+def _before_call(step: RunningStep, folder: TrackedFolder, name: str) -> None:
+    with step.calls.halting_on_faults():
+        folder.before_call(name)
+
+
+def _after_call(step: RunningStep, folder: TrackedFolder, key: str) -> ToolEdit | None:
+    with step.calls.halting_on_faults():
+        return folder.after_call(key)
+
+
+def _bring_files_back(step: RunningStep, folder: TrackedFolder, key: str) -> None:
+    """Calls that were made at once may be replayed in another order, so what it builds on goes first."""
+    call = step.calls.find(key)
+    edit = call and _OUTCOME.validate_python(call.answer).effects.edit
+    if edit and not folder.holds(key):
+        for earlier in edit.builds_on:
+            _bring_files_back(step, folder, earlier)
+        with step.calls.halting_on_faults():
+            folder.repeat(key, edit)
 
 
 def _is_approved(step: RunningStep, key: str) -> bool:
     return key in step.activity.asked.values()
 
 
-def _replayed(step: RunningStep, key: str, tool: ToolSource | None) -> ToolOutcome | None:
+def _replayed(
+    step: RunningStep, key: str, tool: ToolSource | None, folder: TrackedFolder | None
+) -> ToolOutcome | None:
     """An earlier attempt's outcome, with its effects repeated. None if the call must be made."""
     earlier = step.calls.find(key)
     if earlier is None:
@@ -90,6 +140,8 @@ def _replayed(step: RunningStep, key: str, tool: ToolSource | None) -> ToolOutco
     if step.sources.must_call_again(effects, tool, approved=_is_approved(step, key)):
         return None
     step.calls.replay(key)
+    if folder and effects.edit:
+        _bring_files_back(step, folder, key)
     if effects != Effects(code=effects.code, acted=effects.acted):
         step.repeat_effects(key, effects)
     return outcome

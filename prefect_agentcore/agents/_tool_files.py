@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from prefect_agentcore._common import CrossLoopLock
+from prefect_agentcore._common import CrossLoopLock, loop_is_running
 from prefect_agentcore.permissions import DEFAULT_TOOLS
 
 
@@ -21,7 +21,6 @@ class ToolEdit:
     """
 
     tool: str
-    call: int
     before: str
     after: str
     builds_on: tuple[str, ...] = ()
@@ -32,18 +31,20 @@ class TrackedFolder(Protocol):
 
     turns: CrossLoopLock
 
-    def count_call(self) -> int:
-        """The number of a tool call that is about to be made or replayed."""
+    def tool_call(self) -> AbstractContextManager[None]:
+        """Around a call that has its turn, whether it is made or replayed. It does not wait."""
 
-    def before_call(self, tool: str, number: int) -> None: ...
+    def before_call(self, tool: str) -> None:
+        """Just before the innermost call is made."""
 
     def after_call(self, key: str) -> ToolEdit | None:
-        """What the innermost call that is under way has changed, which is in the store by now."""
+        """What it has changed, which is in the store by now."""
 
     def holds(self, key: str) -> bool:
         """Whether the folder has this call's edit."""
 
-    def repeat(self, key: str, edit: ToolEdit) -> None: ...
+    def repeat(self, key: str, edit: ToolEdit) -> None:
+        """Make an earlier attempt's edit again."""
 
 
 _inner_turns: ContextVar[tuple[TrackedFolder, CrossLoopLock] | None] = ContextVar(
@@ -59,12 +60,36 @@ def only_reads(name: str, annotations: Mapping[str, Any] | None = None) -> bool:
 
 
 @asynccontextmanager
-async def in_turn(folder: TrackedFolder) -> AsyncIterator[None]:
-    """Around a call. The calls that it makes, as a sub-agent does, take turns among themselves."""
-    inner = _inner_turns.get()
-    async with inner[1] if inner and inner[0] is folder else folder.turns:
-        token = _inner_turns.set((folder, CrossLoopLock()))
-        try:
+async def in_turn(folder: TrackedFolder | None) -> AsyncIterator[None]:
+    """Around a call or its replay. The calls that it makes, as a sub-agent does, take turns inside it."""
+    if folder is None:
+        yield
+        return
+    async with _lock_of(folder):
+        with _as_outer_call(folder):
             yield
-        finally:
-            _inner_turns.reset(token)
+
+
+@contextmanager
+def in_sync_turn(folder: TrackedFolder | None) -> Iterator[None]:
+    """As `in_turn`. On a loop's thread it must not wait, since the call before it may need that loop."""
+    if folder is None:
+        yield
+        return
+    with nullcontext() if loop_is_running() else _lock_of(folder), _as_outer_call(folder):
+        yield
+
+
+def _lock_of(folder: TrackedFolder) -> CrossLoopLock:
+    inner = _inner_turns.get()
+    return inner[1] if inner and inner[0] is folder else folder.turns
+
+
+@contextmanager
+def _as_outer_call(folder: TrackedFolder) -> Iterator[None]:
+    token = _inner_turns.set((folder, CrossLoopLock()))
+    try:
+        with folder.tool_call():
+            yield
+    finally:
+        _inner_turns.reset(token)

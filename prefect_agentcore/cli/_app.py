@@ -20,6 +20,8 @@ _COMMANDS = {
     "why": ("_trace:why", "Say which step wrote a value, and from what."),
     "impact": ("_trace:impact", "Say what a value fed."),
     "diff": ("_diff:diff", "Say what differs between two runs, and why."),
+    "files": ("_files:files", "List, export or print as a patch the files that a run changed."),
+    "blame": ("_files:blame", "Say which step and tool call wrote a line of a file."),
     "resume": ("_execute:resume", "Continue an unfinished run."),
     "answer": ("_execute:answer", "Answer a run's question, and continue it."),
     "rerun": ("_execute:rerun", "Make a new run that repeats a step and what follows it."),

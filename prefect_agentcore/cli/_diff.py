@@ -7,13 +7,16 @@ from typing import Any, TypeVar
 
 from prefect_agentcore._common import one_line
 from prefect_agentcore._locations import open_run
+from prefect_agentcore.cli._files import file_json
 from prefect_agentcore.cli._inspect import summary
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
+from prefect_agentcore.files import ChangedFile, changed_files
 from prefect_agentcore.results import render_fact
 from prefect_agentcore.runs import (
     Change,
     FactChange,
+    FileVersions,
     Run,
     RunDiff,
     StepChange,
@@ -23,6 +26,8 @@ from prefect_agentcore.runs import (
     is_ticket,
     listed,
     record_of,
+    scratch_repository,
+    tracks_files,
 )
 from prefect_agentcore.trace import ABSENT, SEPARATOR, format_key, preview
 
@@ -41,17 +46,28 @@ def diff(
     if before.pipeline != after.pipeline:
         note(f"These are runs of different pipelines: {before.pipeline!r} and {after.pipeline!r}.")
     found = diff_runs(before, after)
+    files = _file_changes(before, after)
     if json:
-        print_json(_as_json(before, after, found))
+        print_json({**_as_json(before, after, found), "files": [*map(file_json, files)]})
         return
     for mark, run in (("-", before), ("+", after)):
         print_text(one_line(f"{mark} {run.name} ({run.pipeline}): {run.status}, {run.created:%F %T} UTC"))
     _print_section("State", found.state, _state_lines)
     _print_section("Facts", found.facts, _fact_lines)
+    _print_section("Files", files, _file_lines)
     _print_section("Steps", found.steps, _step_lines)
-    if not (found.state or found.facts or found.steps):
+    if not (found.state or found.facts or files or found.steps):
         print_text("\nThe state, the facts and each step's result are the same.")
     _print_bills(before, after)
+
+
+def _file_changes(before: Run, after: Run) -> list[ChangedFile]:
+    """Between the work folders that the two runs' finished work makes. Empty unless both track files."""
+    if not (tracks_files(before) and tracks_files(after)):
+        return []
+    with scratch_repository() as repository:
+        first, second = FileVersions(before, repository), FileVersions(after, repository)
+        return changed_files(repository, first.tree(first.layers()), second.tree(second.layers()))
 
 
 def _print_section(title: str, changes: Sequence[_Item], lines: Callable[[_Item], Iterator[str]]) -> None:
@@ -88,6 +104,11 @@ def _fact_lines(change: FactChange) -> Iterator[str]:
     for mark, fact in (("-", change.before), ("+", change.after)):
         if fact:
             yield f"{mark} {change.step}: {render_fact(fact).removeprefix('- ')}"
+
+
+def _file_lines(file: ChangedFile) -> Iterator[str]:
+    mark = {"added": "+", "deleted": "-", "changed": "~"}[file.change]
+    yield f"{mark} {file.path} ({file.lines or file.change})"
 
 
 def _step_lines(change: StepChange) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The command that deletes old runs."""
 
 import re
+import shutil
 import time
 from collections.abc import Sequence
 from functools import cache, partial
@@ -16,6 +17,7 @@ from prefect_agentcore._locations import (
     stores_to_search,
     with_cancellations,
 )
+from prefect_agentcore._settings import work_home
 from prefect_agentcore.artifacts import scope_prefix
 from prefect_agentcore.cli._inspect import summary
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
@@ -55,7 +57,7 @@ def prune(
     json: JsonFlag = False,
     store: StoreOption = None,
 ) -> None:
-    """Delete one run or all the old ones, with their ledgers and artifacts.
+    """Delete one run or all the old ones, with their ledgers, artifacts and file histories.
 
     Args:
         run: One run, named as for `show`. It may be waiting, but not running.
@@ -68,6 +70,8 @@ def prune(
         pruned = []
         for place in stores_to_search(store):
             pruned += _prune_idle(place, _seconds(older_than), dry_run=dry_run)
+    for each in () if dry_run else pruned:
+        shutil.rmtree(work_home() / each.folder.run_id, ignore_errors=True)
     rows = [_summary(each) for each in pruned]
     if json:
         print_json(rows)

@@ -15,7 +15,7 @@ class Mark:
 
     Attributes:
         tool: The tool that was running. Empty for the step's own code.
-        call: The number of that call among the step's tool calls, from 1.
+        call: The number of that call, from 1, among the step's that may edit files.
         key: That of the call, if it ended here.
     """
 
@@ -35,6 +35,11 @@ class ChangedFile:
     lines_removed: int = 0
     blob: str = ""
     """Names its content."""
+
+    @property
+    def lines(self) -> str:
+        """As in `+3 -1`."""
+        return f"+{self.lines_added} -{self.lines_removed}" if self.lines_added or self.lines_removed else ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,13 +20,13 @@ from pydantic_ai.toolsets import AbstractToolset
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore._models import Conversation, RecordedModel, share_model, with_view
-from prefect_agentcore.agents import current_step, hides_facts
+from prefect_agentcore.agents import current_step, hides_facts, only_reads
 from prefect_agentcore.pydantic_ai._capability import StepCapability
 from prefect_agentcore.pydantic_ai._gate import uphold_refusals
 from prefect_agentcore.pydantic_ai._own_tools import is_own, own_tools, running_view
 from prefect_agentcore.pydantic_ai._shared_usage import Tally, tally_of
 from prefect_agentcore.pydantic_ai._sharing import share_agent, share_run, share_toolset
-from prefect_agentcore.pydantic_ai._tool_calls import RecordedToolset
+from prefect_agentcore.pydantic_ai._tool_calls import RecordedToolset, annotations_of
 
 _MIN_RESULT_BYTES = 100
 
@@ -140,12 +140,15 @@ class StepSupport(StepCapability):
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
         # Neither condition changes during a step: tools come first in a provider's cached prefix.
-        view = running_view()
+        step, view = current_step.get(), running_view()
         useful = {
             "look_up_facts": self.tell and view is not None and hides_facts(view),
-            "read_tool_result": current_step.get() is not None and not all(map(is_own, tool_defs)),
+            "read_tool_result": step is not None and not all(map(is_own, tool_defs)),
         }
-        return [tool for tool in tool_defs if not is_own(tool) or useful.get(tool.name, True)]
+        tools = [tool for tool in tool_defs if not is_own(tool) or useful.get(tool.name, True)]
+        if step and step.folder:
+            return [tool if _leaves_files_alone(tool) else replace(tool, sequential=True) for tool in tools]
+        return tools
 
     def _view(self) -> str:
         view = running_view()
@@ -154,6 +157,10 @@ class StepSupport(StepCapability):
     def _note_answer_used(self) -> None:
         if self._conversation:
             self._conversation.unused_answer = None
+
+
+def _leaves_files_alone(tool: ToolDefinition) -> bool:
+    return is_own(tool) or only_reads(tool.name, annotations_of(tool))
 
 
 def _is_overridden(agent: object) -> bool:

@@ -11,6 +11,7 @@ from pydantic_ai import (
     ModelResponse,
     ModelRetry,
     RunContext,
+    ToolDefinition,
     ToolFailed,
     ToolReturn,
     UnexpectedModelBehavior,
@@ -27,6 +28,11 @@ def tool_call_key(ctx: RunContext[Any]) -> str:
     """Names one tool call of one answer. A replayed answer keeps its time, and a new one has another."""
     answer = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
     return digest(answer and answer.timestamp.timestamp(), ctx.tool_call_id, ctx.tool_name)
+
+
+def annotations_of(tool: ToolDefinition) -> dict[str, Any] | None:
+    """MCP's hints. A function's go in `metadata={"annotations": ...}`."""
+    return (tool.metadata or {}).get("annotations")
 
 
 def _source_of(tool: ToolsetTool[Any], ctx: RunContext[Any]) -> ToolSource | None:
@@ -65,7 +71,13 @@ class RecordedToolset(WrapperToolset[Any]):
 
         key = tool_call_key(ctx)
         outcome = await call_tool_once(
-            self.step, key, run, tool=_source_of(tool, ctx), durable=tool.tool_def.durable is not False
+            self.step,
+            key,
+            run,
+            tool=_source_of(tool, ctx),
+            durable=tool.tool_def.durable is not False,
+            name=name,
+            annotations=annotations_of(tool.tool_def),
         )
         if self.step.calls.find(key):
             self.on_answer_used()

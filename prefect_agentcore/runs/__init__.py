@@ -54,6 +54,11 @@ from prefect_agentcore.runs._file_history import (
     Saved as Saved,
     StoredFiles as StoredFiles,
 )
+from prefect_agentcore.runs._file_versions import (
+    FileVersions as FileVersions,
+    scratch_repository as scratch_repository,
+    tracks_files as tracks_files,
+)
 from prefect_agentcore.runs._folder import (
     Folder as Folder,
     TurnRecord as TurnRecord,

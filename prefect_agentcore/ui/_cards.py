@@ -20,6 +20,7 @@ from prefect_agentcore.runs import (
 )
 from prefect_agentcore.ui._conversations import conversations_markdown
 from prefect_agentcore.ui._excerpts import Excerpts
+from prefect_agentcore.ui._files import files_markdown
 from prefect_agentcore.ui._markdown import (
     MAX_ROWS,
     Markup,
@@ -100,6 +101,7 @@ def card_markdown(story: Story, card: Card) -> str:
     parts = [
         *_lead(story, record, excerpts),
         *_wrote(story, record, excerpts),
+        *files_markdown(record.files, excerpts, with_content=story.is_full),
         *_read(story, record, excerpts),
         *_artifacts(story, record, excerpts),
         *ledger_markdown(record.results, record.told, excerpts),
@@ -111,6 +113,8 @@ def card_markdown(story: Story, card: Card) -> str:
         commands.append(story.command("told", record.label))
     if record.writes:
         commands.append(story.command("state", options=[f"--at={record.label}"]))
+    if record.files and record.files.count:
+        commands.append(story.command("files", options=[f"--at={record.label}", "--patch"]))
     if not (commands and (excerpts.has_cut or not story.is_full)):
         return page(parts)
     return page(parts, ending=["### The rest", code_block("\n".join(commands), "sh")])
@@ -150,6 +154,7 @@ def _has_something_to_show(story: Story, record: StepRecord) -> bool:
         record.status == "failed"
         or record.questions
         or record.writes
+        or (record.files and record.files.count)
         or record.tickets
         or record.reused_from
         or (entry and entry.full)

@@ -265,7 +265,8 @@ def test_each_step_makes_the_same_few_requests_and_none_reads_the_ledger(monkeyp
     def cost(length):
         requests.clear()
         steps = [step(lambda ctx: None, name="0", extract=files("*"))]
-        flow_of(*steps, *(states(str(n), f"T{n}", after=str(n - 1)) for n in range(1, length)))()
+        steps += (states(str(n), f"T{n}", after=str(n - 1)) for n in range(1, length))
+        flow_of(*steps, publish="none")()  # The report is updated by the clock, and not by the step.
         return requests.copy()
 
     short, medium, long = cost(3), cost(6), cost(9)

@@ -100,5 +100,5 @@ def test_an_argument_that_the_model_gave_and_a_hook_changes_is_asked_about_anew(
     )
     with pytest.raises(RunWaiting) as first:
         flow()
-    with pytest.raises(RunWaiting, match='"order": 3'):
+    with pytest.raises(RunWaiting, match="order: 3"):
         resume(flow, "last", answers={first.value.run.questions[0].id: True})

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from prefect_agentcore._common import CrossLoopLock, first_names, shorten
 from prefect_agentcore.agents import ToolEdit
@@ -45,12 +46,13 @@ class LentFolder:
     state: FolderState | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _OpenCall:
-    """A tool call that is under way."""
+    """A tool call that has its turn. `start` and `last_writers` are set just before it is made."""
 
-    start: Mark
-    last_writers: dict[str, str]
+    number: int
+    start: Mark | None = None
+    last_writers: dict[str, str] = field(default_factory=dict)
 
 
 def in_the_way(paths: Collection[str]) -> str:
@@ -87,27 +89,33 @@ class StepFolder:
         """Take back all that the step did, since the run goes on without it."""
         self._restart(None)
 
-    def count_call(self) -> int:
-        return next(self._numbers)
+    @contextmanager
+    def tool_call(self) -> Iterator[None]:
+        open_calls = self._open  # A call that was cut off may end during the next attempt.
+        open_calls.append(_OpenCall(next(self._numbers)))
+        try:
+            yield
+        finally:
+            open_calls.pop()
 
-    def before_call(self, tool: str, number: int) -> None:
+    def before_call(self, tool: str) -> None:
         with self._lock:
-            start = Mark(tree=self._look().tree, tool=tool, call=number)
-            self._open.append(_OpenCall(start, dict(self._last_writers)))
+            call = self._open[-1]
+            call.start = Mark(tree=self._look().tree, tool=tool, call=call.number)
+            call.last_writers = dict(self._last_writers)
 
     def after_call(self, key: str) -> ToolEdit | None:
         with self._lock:
-            call = self._open.pop()
+            call = self._open[-1]
             start, after = call.start, self._lent.work_tree.snapshot().tree
+            assert start is not None
             self._held.add(key)
             if after == start.tree:
                 self._mark(replace(start, tree=after))
                 return None
             paths = self._end_call(replace(start, tree=after, key=key), start.tree)
             earlier = dict.fromkeys(call.last_writers[path] for path in paths if path in call.last_writers)
-            return ToolEdit(
-                tool=start.tool, call=start.call, before=start.tree, after=after, builds_on=tuple(earlier)
-            )
+            return ToolEdit(tool=start.tool, before=start.tree, after=after, builds_on=tuple(earlier))
 
     def holds(self, key: str) -> bool:
         return key in self._held
@@ -118,7 +126,7 @@ class StepFolder:
             now = self._look()
             after = self._check_out(now, self._merged(now.tree, edit.before, edit.after))
             self._held.add(key)
-            self._end_call(Mark(tree=after, tool=edit.tool, call=edit.call, key=key), now.tree)
+            self._end_call(Mark(tree=after, tool=edit.tool, call=self._open[-1].number, key=key), now.tree)
 
     def take(self, earlier: FileChange) -> bool:
         """Make another run's change, if each of its files is here as it was before or after that."""
@@ -162,7 +170,8 @@ class StepFolder:
     def _look(self) -> Version:
         """What has changed since the last look is the work of whatever is running."""
         now = self._lent.work_tree.snapshot()
-        self._mark(replace(self._open[-1].start, tree=now.tree) if self._open else Mark(tree=now.tree))
+        running = [call.start for call in self._open if call.start]
+        self._mark(replace(running[-1], tree=now.tree) if running else Mark(tree=now.tree))
         return now
 
     def _mark(self, mark: Mark) -> None:

@@ -37,7 +37,7 @@ class StepChange:
     entries: tuple[str, ...]
     """The ledger entries, its own or those that it revised, that say something else."""
     files: tuple[str, ...]
-    """The files of those entries that it left with other content."""
+    """The files of those entries, and the tracked ones, that it left with other content."""
     causes: tuple[DiffCause, ...]
 
 
@@ -115,4 +115,6 @@ def _entries(record: StepRecord | None) -> dict[str, Any]:
 
 def _files(record: StepRecord | None) -> dict[str, Any]:
     entries = record.results.entries if record else ()
-    return {path: digest for entry in entries for path, digest in entry.file_digests}
+    files = {path: digest for entry in entries for path, digest in entry.file_digests}
+    tracked = record.files.listed if record and record.files else ()
+    return {file.path: file.blob for file in tracked} | files
