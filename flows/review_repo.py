@@ -30,7 +30,7 @@ def api(ctx: StepContext) -> None:
     ctx.results.record(facts=review.api_changes(comparison(ctx), ctx.results.facts(kind="change")))
 
 
-@step(after=[api], watch=[*review.CODE, *review.DOCS])
+@step(after=[api], watch=review.CODE_AND_DOCS)
 def uses(ctx: StepContext) -> None:
     ctx.results.record(facts=review.stale_uses(comparison(ctx), ctx.results.facts(kind="api")))
 
@@ -43,7 +43,7 @@ def risks(ctx: StepContext) -> None:
 @step(
     after=[uses, risks],
     skip_when=lambda state: state["model"] is None,
-    watch=[*review.CODE, *review.DOCS],
+    watch=review.CODE_AND_DOCS,
     reuse=True,  # A later review of the same files pays for no model call.
     optional=True,
 )

@@ -5,13 +5,13 @@ from review._command import run_from_command_line
 from review._git import Comparison, find_base, find_root
 from review._report import build_report, list_findings, to_markdown
 from review._risks import new_risks
-from review._sources import CODE, DOCS, changed_files
+from review._sources import CODE, CODE_AND_DOCS, changed_files
 from review._triage import triage
 from review._uses import stale_uses
 
 __all__ = [
     "CODE",
-    "DOCS",
+    "CODE_AND_DOCS",
     "Comparison",
     "api_changes",
     "build_report",

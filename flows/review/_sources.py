@@ -17,9 +17,9 @@ from prefect_agentcore.results import Fact
 from review._git import Comparison
 
 _DOC_SUFFIXES = (".md", ".mdx", ".rst")
-CODE = ["**/*.py", "**/{.gitignore,pyproject.toml}"]
-"""Globs for the files that decide what the code's review says."""
-DOCS = [f"**/*{suffix}" for suffix in _DOC_SUFFIXES]
+CODE = "**/{*.py,.gitignore,pyproject.toml}"
+"""A glob for the files that decide what the code's review says."""
+CODE_AND_DOCS = "**/{*.py,.gitignore,pyproject.toml,*.md,*.mdx,*.rst}"
 
 _TEST = re.compile(r"(^|/)(tests/|conftest\.py$|test_[^/]*$|[^/]*_test\.py$)|^test/")
 _lock = threading.RLock()

@@ -6,6 +6,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -114,7 +115,7 @@ def _after_call(step: RunningStep, folder: TrackedFolder, key: str) -> ToolEdit 
 
 
 def _bring_files_back(step: RunningStep, folder: TrackedFolder, key: str) -> None:
-    """Calls that were made at once may be replayed in another order, so what it builds on goes first."""
+    """Those of a stored call, after those of the calls that it builds on."""
     call = step.calls.find(key)
     edit = call and _OUTCOME.validate_python(call.answer).effects.edit
     if edit and not folder.holds(key):
@@ -137,7 +138,15 @@ def _replayed(
         return None
     outcome = _OUTCOME.validate_python(earlier.answer)
     effects = outcome.effects
-    if step.sources.must_call_again(effects, tool, approved=_is_approved(step, key)):
+    is_outdated = partial(step.sources.must_call_again, tool=tool, approved=_is_approved(step, key))
+    if folder and effects.edit:
+        # Calls that were made at once may be replayed in another order. What this one read comes first.
+        pending = [other for other in effects.edit.builds_on if not folder.holds(other)]
+        if pending and is_outdated(replace(effects, opened={})):
+            return None
+        for other in pending:
+            _bring_files_back(step, folder, other)
+    if not (folder and folder.holds(key)) and is_outdated(effects):
         return None
     step.calls.replay(key)
     if folder and effects.edit:

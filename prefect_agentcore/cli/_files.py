@@ -89,7 +89,7 @@ def blame(
             f"{path} is no text, so it has no lines. `files` says which steps changed it."
         )
     numbers = wanted or range(1, len(lines) + 1)
-    if wanted and not 1 <= wanted.start < wanted.stop <= len(lines) + 1:
+    if wanted is not None and not 1 <= wanted.start < wanted.stop <= len(lines) + 1:
         raise InvalidInputError(f"{path} has the lines 1 to {len(lines)}.")
 
     rows = [

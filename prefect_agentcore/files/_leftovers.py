@@ -25,8 +25,8 @@ class Lifetime:
 
 
 def is_all_newer(folder: Path, paths: Iterable[str], moment: float) -> bool:
-    """Whether no file was there by then, as in a new clone or a folder that was emptied."""
-    return all(_changed_at(folder / path) > moment for path in paths)
+    """Whether the folder and all its files have changed since, as in a new clone or an emptied one."""
+    return all(_changed_at(folder / path) > moment for path in ("", *paths))
 
 
 def likeliest_origin(repository: Repository, found: str, candidates: Sequence[str]) -> str:

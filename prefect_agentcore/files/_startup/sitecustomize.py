@@ -37,7 +37,8 @@ class CopyFinder:
     ) -> ModuleSpec | None:
         if path is not None:  # A package's modules are looked for where the package is.
             return None
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        others = (finder for finder in later if hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
         if spec and spec.has_location and spec.origin and self.moved(spec.origin) != spec.origin:
             return spec_from_file_location(name, self.moved(spec.origin))

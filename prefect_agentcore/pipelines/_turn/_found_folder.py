@@ -100,11 +100,12 @@ class FoundFolder:
     def of(cls, work_tree: WorkTree, past: Past, trails: Collection[Trail], *, keep_all: bool) -> FoundFolder:
         repository, state = work_tree.repository, past.state
         found = work_tree.snapshot().tree
-        known, recorded = state.left, state.recorded
-        if found != known and (past.seen_here is None or _is_replaced(work_tree, found, state)):
-            known = recorded = likeliest_origin(repository, found, _versions(past, trails))
-            if known == state.left:
-                recorded = state.recorded
+        known = state.left
+        if found != known and past.seen_here is None:
+            known = likeliest_origin(repository, found, _versions(past, trails))
+        elif found != known and is_all_newer(work_tree.path, repository.paths(found), state.at):
+            known = likeliest_origin(repository, found, [state.left, past.start.tree])
+        recorded = state.recorded if known == state.left else known
         if keep_all:
             return cls(found, own=recorded, recorded=found)
 
@@ -112,10 +113,6 @@ class FoundFolder:
         if killed := past.lifetime():
             own = with_own_changes(repository, work_tree.path, known, found, killed)
         return cls(found, own, _with_edit(repository, recorded, own, found))
-
-
-def _is_replaced(work_tree: WorkTree, found: str, state: FolderState) -> bool:
-    return is_all_newer(work_tree.path, work_tree.repository.paths(found), state.at)
 
 
 def _versions(past: Past, trails: Collection[Trail]) -> Sequence[str]:
