@@ -31,6 +31,7 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.pipeline_runs
 	$(BIN)/python -m benchmarks.inputs
+	$(BIN)/python -m benchmarks.tracked_files
 	$(BIN)/python -m benchmarks.agent_turns
 	$(BIN)/python -m benchmarks.recorded_calls
 	$(BIN)/python -m benchmarks.wide_fan_out

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from prefect_agentcore._common import RunRefusedError, settled
+from prefect_agentcore._common import RunRefusedError, holds_secret, settled
 from prefect_agentcore._locations import Store, locate_run, read_run
 from prefect_agentcore.pipelines._declare import PipelineFlow, definition_of
 from prefect_agentcore.pipelines._prefect import checked_parameters
@@ -195,11 +195,15 @@ class _FoundRun:
             if unknown := [name for name in bound.arguments if name not in signature.parameters]:
                 raise TypeError(f"it has no parameter {unknown[0]!r}")
             signature.bind(*bound.args, **bound.kwargs)
-            checked_parameters(self.flow, bound.arguments)
+            checked = checked_parameters(self.flow, bound.arguments)
         except TypeError as error:
             raise RunRefusedError(
                 f"Cannot call {self.flow.name!r}: {error}\nUse --param, or parameters= in Python."
             ) from None
+        # Prefect stores parameters as it is given them, so a secret that came as text must be wrapped first.
+        bound.arguments.update(
+            {name: checked[name] for name in bound.arguments if holds_secret(checked[name])}
+        )
         return bound
 
 

@@ -255,6 +255,10 @@ def _conversations(story: Story, record: StepRecord, excerpts: Excerpts) -> list
     exchanges, verdicts = found or ([], [])
     conversations = conversations_of(exchanges, record.told.prompt)
     parts = conversations_markdown(conversations, excerpts)
+    if record.status == "failed" and conversations and conversations[-1][-1].kind == "call":
+        parts.append(
+            "The step failed before a result of that call reached the model. Its error is at the top."
+        )
     placed = {verdict for each in conversations for said in each for verdict in said.verdicts}
     if rest := [("", verdict) for verdict in verdicts if verdict not in placed]:
         parts += ["### Verdicts", verdicts_table(rest, len(rest), excerpts)]

@@ -108,13 +108,11 @@ def _next_move(story: Story) -> Iterator[str]:
         form = "choose Resume in the flow run's menu, or " if claim.deployed else ""
         yield f"To answer, {form}use a command like this one, which answers {escape(value)} to the first:"
         yield story.command_block("answer", names_of(run.questions)[0], value)
-        return
-    retry = "choose Retry in the flow run's menu, or " if claim.deployed else ""
-    if run.status == RunStatus.RUNNING:
-        yield f"{_IF_CRASHED}{retry}run:"
     else:
-        yield f"To continue it, {retry}run:"
-    yield story.command_block("resume")
+        lead = _IF_CRASHED if run.status == RunStatus.RUNNING else "To continue it, "
+        retry = "choose Retry in the flow run's menu, or " if claim.deployed else ""
+        yield f"{lead}{retry}run:"
+        yield story.command_block("resume")
     if withheld := [name for name, parameter in claim.parameters.items() if parameter.kind == "withheld"]:
         options = " ".join(f"--param {name}=VALUE" for name in withheld)
         yield f"The record holds no secrets, so add: {escape(options)}"

@@ -26,7 +26,7 @@ def values_markdown(values: Mapping[str, Any], excerpts: Excerpts) -> list[str]:
         title = excerpts.exact(name, _MAX_KEY_CHARS)
         value = excerpts.value(name, values[name], _MAX_VALUE_CHARS)
         line = json.dumps(value, ensure_ascii=False)
-        if len(line) <= _LINE_CHARS:
+        if len(line) <= _LINE_CHARS and not (isinstance(value, str) and "\n" in value.strip()):
             parts.append(f"{bold(title)}: {escape(line)}")
         elif isinstance(value, str):
             parts.append(titled(title, value, quote(value)))

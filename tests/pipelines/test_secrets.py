@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from prefect_agentcore import Fact, open_run, pipeline, resume, step
 from prefect_agentcore.errors import RunRefusedError, StateError
-from tests.support.pipelines import Switch, published
+from tests.support.pipelines import Switch, flow_run, last_flow_run_id, published
 
 VALUE = "hunter2-token"
 
@@ -63,3 +63,16 @@ def test_a_secret_parameter_reaches_nothing_of_ours(kind, default_store, caplog)
             resume(flow, run.id)
     assert resume(flow, run.id, parameters={"token": token} if kind == "string" else None).status == "done"
     assert not any(VALUE.encode() in path.read_bytes() for path in default_store.rglob("*") if path.is_file())
+
+
+def test_a_secret_given_as_text_to_a_resume_is_masked_before_prefect_stores_it():
+    switch = Switch()
+
+    @pipeline(steps=[step(switch.check)])
+    def calling(token: SecretStr): ...
+
+    with pytest.raises(RuntimeError):
+        calling(SecretStr(VALUE))
+    switch.broken = False
+    run = resume(calling, "last", parameters={"token": VALUE})
+    assert flow_run(last_flow_run_id(run)).parameters == {"token": "**********"}

@@ -66,6 +66,7 @@ def test_a_failed_agent_run_says_what_was_asked_done_paid_and_why(failed_agent_r
     text = report(run)
     assert "A refund of 59.00 is more than the 49.00 paid" in text.partition("Input")[0]
     assert refunds.TICKET in section(run, "Input")
+    assert "failed before a result of that call reached the model" in "".join(cards(run).values())
     assert rows(run, "Bill") == [
         ["(all steps)", str(run.bill.paid), "-"],
         ["resolve", str(run.bill.paid), "-"],
@@ -316,6 +317,7 @@ def test_secrets_are_masked_in_values_previews_and_answers(monkeypatch):
     token = SecretStr("a-secret-parameter")
     with pytest.raises(RunWaiting):
         leaking(token)
+    assert "so add: --param token=VALUE" in report(open_run("last"))
     run = resume(leaking, "last", answers={"why": "a-secret-parameter"}, parameters={"token": token})
     shown = report(run) + "".join(cards(run).values()) + "".join(published(last_flow_run_id(run)).values())
     assert "It is **********." in shown
