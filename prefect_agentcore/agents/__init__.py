@@ -33,8 +33,10 @@ from prefect_agentcore.agents._running_step import (
 )
 from prefect_agentcore.agents._stops import (
     among_siblings as among_siblings,
+    as_sibling as as_sibling,
     raise_if_stopped as raise_if_stopped,
     stop_of as stop_of,
+    wait_for_others as wait_for_others,
 )
 from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range
 from prefect_agentcore.agents._tool_calls import (

@@ -8,14 +8,14 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from prefect_agentcore._common import InvalidInputError, RunRefusedError, digest, digest_text, first_chars
 from prefect_agentcore._sources import Closure
 from prefect_agentcore.agents._durable_values import DurableValues
 from prefect_agentcore.agents._interruptions import Refused
 from prefect_agentcore.agents._running_step import RunningStep, ToolSource, current_step
-from prefect_agentcore.agents._stops import among_siblings
+from prefect_agentcore.agents._stops import among_siblings, as_sibling
 from prefect_agentcore.agents._tool_calls import ToolOutcome, call_sync_tool_once, call_tool_once
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -40,47 +40,70 @@ def durable(function: Callable[..., Any] | None = None, /, *, idempotent: bool =
     """
     if function is None:
         return functools.partial(durable, idempotent=idempotent)
-    if not inspect.isroutine(function):
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
         raise InvalidInputError("@durable goes directly on a function, below any other decorator.")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise InvalidInputError(
             f"{function.__name__}() is a generator, and cannot be durable. Return a list."
         )
-    return _wrapped(cast(Callable[..., Any], function), idempotent)
+    return _wrapped(function, _DurableFunction(function, idempotent))
 
 
-def _wrapped(function: Callable[..., Any], idempotent: bool) -> Callable[..., Any]:
-    tool = ToolSource(function.__name__, function, idempotent=idempotent)
-    values = DurableValues(function, tool.name)
-    # Functions from one factory differ only in what they hold. An edit of that must repeat no effect.
-    held = [(name, value.digest) for name, value in Closure(function).values] if idempotent else []
-    name = digest("durable", function.__qualname__, held)
+def _wrapped(function: Callable[..., Any], recorded: _DurableFunction) -> Callable[..., Any]:
+    """A script's wrappers are pickled by value to reach a worker, so they use no global of this module."""
 
     @functools.wraps(function)
     def call_sync(*args: Any, **kwargs: Any) -> Any:
-        if (step := current_step.get()) is None:
-            return function(*args, **kwargs)
-        call = _DurableCall(step, tool, name, values.arguments(args, kwargs))
-
-        def run() -> ToolOutcome:
-            call.begin()
-            return ToolOutcome("returned", values.to_stored(function(*args, **kwargs)))
-
-        with call.counted():
-            outcome = call_sync_tool_once(step, call.key, run, tool=tool)
-        call.close_permit()
-        return values.from_stored(outcome.value)
+        if step := recorded.step():
+            return recorded.call(step, args, kwargs)
+        return function(*args, **kwargs)
 
     @functools.wraps(function)
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        if (step := current_step.get()) is None:
-            return await function(*args, **kwargs)
-        call = _DurableCall(step, tool, name, values.arguments(args, kwargs))
+        if step := recorded.step():
+            return await recorded.acall(step, args, kwargs)
+        return await function(*args, **kwargs)
+
+    return call_async if inspect.iscoroutinefunction(function) else call_sync
+
+
+class _DurableFunction:
+    """Makes a function's calls within a step."""
+
+    def __init__(self, function: Callable[..., Any], idempotent: bool) -> None:
+        self._tool = ToolSource(function.__name__, function, idempotent=bool(idempotent))
+        self._values = DurableValues(function, function.__name__)
+        # Functions from one factory differ only in what they hold. An edit of that must repeat no effect.
+        held = [(name, value.digest) for name, value in Closure(function).values] if idempotent else []
+        self._name = digest("durable", function.__qualname__, held)
+
+    @staticmethod
+    def step() -> RunningStep | None:
+        return current_step.get()
+
+    def call(self, step: RunningStep, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tool, values = self._tool, self._values
+        call = _DurableCall(step, tool, self._name, values.arguments(args, kwargs))
+
+        def run() -> ToolOutcome:
+            if not tool.idempotent:
+                call.begin_effect()
+            return ToolOutcome("returned", values.to_stored(tool.function(*args, **kwargs)))
+
+        with as_sibling(step):
+            with call.counted():
+                outcome = call_sync_tool_once(step, call.key, run, tool=tool)
+            call.close_permit()
+        return values.from_stored(outcome.value)
+
+    async def acall(self, step: RunningStep, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tool, values = self._tool, self._values
+        call = _DurableCall(step, tool, self._name, values.arguments(args, kwargs))
 
         async def run() -> ToolOutcome:
-            if not idempotent:
-                await asyncio.to_thread(call.begin)
-            return ToolOutcome("returned", values.to_stored(await function(*args, **kwargs)))
+            if not tool.idempotent:
+                await asyncio.to_thread(call.begin_effect)
+            return ToolOutcome("returned", values.to_stored(await tool.function(*args, **kwargs)))
 
         async with among_siblings(step):
             with call.counted():
@@ -88,8 +111,6 @@ def _wrapped(function: Callable[..., Any], idempotent: bool) -> Callable[..., An
             if call.permit:
                 await asyncio.to_thread(call.close_permit)
         return values.from_stored(outcome.value)
-
-    return call_async if inspect.iscoroutinefunction(function) else call_sync
 
 
 class _DurableCall:
@@ -114,10 +135,8 @@ class _DurableCall:
             step.activity.asked[self.permit] = self.key
         self._start_key = digest("started", self.key)
 
-    def begin(self) -> None:
+    def begin_effect(self) -> None:
         """Put on record that an effect is about to begin, unless an earlier call may have had it."""
-        if self._tool.idempotent:
-            return
         step = self._step
         earlier = step.calls.find(self._start_key)
         if earlier and not (step.is_forced and step.calls.is_inherited(earlier)):

@@ -52,6 +52,7 @@ class ModelCall:
             and `instructions`. Leave out credentials, time-outs and whatever is random.
         messages: As JSON. They too must be the same in every attempt, so leave out ids made at random.
         address: Where it is sent. It is in the key, and is not stored.
+        fresh_on_retry: Whether to ask anew after an attempt that raised.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class ModelCall:
         head: Mapping[str, Any],
         messages: Sequence[Any],
         address: str = "",
+        fresh_on_retry: bool = False,
     ) -> None:
         step.activity.settle_streams()
         request = step.activity.requests.name({**head, "model": model}, messages, step.calls.secrets)
@@ -74,6 +76,7 @@ class ModelCall:
         self._request = request.stored
         self._opens = not request.continues and outer_call.get() is None
         self._repeat = step.calls.next_repeat(digest(dialect, address, request.asked))
+        self._is_fresh = fresh_on_retry and step.calls.follows_failure
         self._answer: Any = None
 
     @property
@@ -139,7 +142,7 @@ class ModelCall:
         )
 
     def _is_replayed(self) -> bool:
-        earlier = self._calls.replay(self._repeat.key)
+        earlier = None if self._is_fresh else self._calls.replay(self._repeat.key)
         if earlier:
             self._note_answer(earlier.answer, earlier.usage)
         return earlier is not None

@@ -8,14 +8,18 @@ stopped even if its body returns, or raises something else.
 from __future__ import annotations
 
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 
 from prefect_agentcore.agents._interruptions import Halted, Interruption
 from prefect_agentcore.agents._outer_calls import outer_call, stopping
 from prefect_agentcore.agents._running_step import RunningStep
 
-_THE_BODY = "the step's body"
+_CALLER = "caller "
+"""Starts the name under which siblings are active. Any other name is an agent run's."""
+
+_enclosing_sibling: ContextVar[str] = ContextVar("agentcore_enclosing_sibling", default="")
 
 
 def stop_of(step: RunningStep) -> type[Interruption] | None:
@@ -42,11 +46,40 @@ async def among_siblings(step: RunningStep) -> AsyncIterator[None]:
 
     Otherwise they would be cancelled with their effects unrecorded, and their questions unasked.
     """
-    outer = outer_call.get()
-    caller = outer.key if outer else _THE_BODY
+    caller = _caller()
     try:
-        with step.activity.call(caller, uuid.uuid4().hex):
+        with as_sibling(step):
             yield
     except Interruption:
         await step.activity.wait_for(lambda other: other == caller)
         raise
+
+
+@contextmanager
+def as_sibling(step: RunningStep) -> Iterator[None]:
+    """Around a sync call, so that async siblings wait for it. Nothing can cancel them on its account."""
+    name = uuid.uuid4().hex
+    with step.activity.call(_caller(), name):
+        token = _enclosing_sibling.set(name)
+        try:
+            yield
+        finally:
+            _enclosing_sibling.reset(token)
+
+
+async def wait_for_others(step: RunningStep, agent_run: str | None) -> None:
+    """Before a stop leaves an outermost agent run: wait for the calls that are not that run's own.
+
+    Inside a plain call, only other agents are waited for. That call is among the rest, and waits for those.
+    """
+    is_inside_a_call = bool(_enclosing_sibling.get())
+
+    def concerns(other: str | None) -> bool:
+        return other != agent_run and not (is_inside_a_call and str(other).startswith(_CALLER))
+
+    await step.activity.wait_for(concerns)
+
+
+def _caller() -> str:
+    outer = outer_call.get()
+    return f"{_CALLER}{outer.key if outer else ''} {_enclosing_sibling.get()}"

@@ -11,7 +11,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler, WrapToolExecuteHandler
 from pydantic_ai.models import ModelRequestContext
 
-from prefect_agentcore.agents import Interruption, current_step
+from prefect_agentcore.agents import Interruption, current_step, wait_for_others
 
 _RUN_GOES_ON = (
     exceptions.ApprovalRequired,
@@ -51,7 +51,7 @@ class StepCapability(AbstractCapability[Any]):
         except Interruption as interruption:
             step = current_step.get()
             if step and not outer:
-                await step.activity.wait_for(lambda agent_run: agent_run != ctx.run_id)
+                await wait_for_others(step, ctx.run_id)
                 step.activity.ended_by = type(interruption)
             raise
         finally:

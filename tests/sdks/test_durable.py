@@ -3,9 +3,11 @@
 import asyncio
 import datetime
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+import cloudpickle
 import pytest
 from pydantic import BaseModel, SecretStr
 
@@ -13,9 +15,12 @@ from prefect_agentcore import Fact, PermissionPolicy, RunWaiting, durable, open_
 from prefect_agentcore.agents import apermit, permit
 from prefect_agentcore.errors import InvalidInputError, RunRefusedError
 from prefect_agentcore.permissions import ToolCall
-from tests.support.agents import failing
+from prefect_agentcore.pydantic_ai import PermissionGate
+from tests.support.agents import agent_with, failing
+from tests.support.openai_stub import tool_calls
 from tests.support.pipelines import Switch, flow_of
 from tests.support.projects import ProjectFolder
+from tests.support.provider_stub import turns
 
 
 class Hit(BaseModel):
@@ -30,6 +35,7 @@ class Page:
 
 
 PAGE = Page([Hit(title="a", day=datetime.date(2026, 1, 2))], {"x", "y"})
+ASKING = PermissionPolicy(ask=["send"])
 
 
 def retried(body):
@@ -260,7 +266,59 @@ def test_a_call_that_swallowed_a_question_is_not_stored():
     assert answer(waiting(work), 0).state["said"] == "answered True"
 
 
-ASKING = PermissionPolicy(ask=["send"])
+def test_a_sync_effect_on_a_thread_finishes_before_a_siblings_question_ends_the_attempt():
+    sent, has_begun = [], threading.Event()
+
+    @durable(idempotent=False)
+    def send() -> None:
+        has_begun.set()
+        time.sleep(0.5)
+        sent.append(open_run("last").steps["work"].status)
+
+    async def ask():
+        await asyncio.to_thread(has_begun.wait, 30)
+        await apermit(ASKING, ToolCall("send", {"to": "a"}))
+
+    @step
+    async def work(ctx):
+        await asyncio.gather(asyncio.to_thread(send), ask())
+
+    assert (answer(waiting(work), 0).status, sent) == ("done", ["running"])
+
+
+def test_agents_inside_durable_functions_can_all_ask(serve):
+    stub, sent = (
+        serve(
+            turns(lambda request: tool_calls(("send", {"to": request["messages"][0]["content"]})), "Sent.")
+        ),
+        [],
+    )
+
+    def send(to: str) -> None:
+        sent.append(to)
+
+    agent = agent_with(send, gate=PermissionGate(ASKING))
+
+    @durable
+    async def delegate(to: str) -> str:
+        return (await agent.run(to)).output
+
+    @step
+    async def work(ctx):
+        await asyncio.gather(delegate("a"), delegate("b"))
+
+    flow = waiting(work)
+    answers = {question.id: True for question in open_run("last").questions}
+    assert resume(flow, "last", answers=answers).status == "done"
+    assert (sorted(sent), len(stub.requests)) == (["a", "b"], 4)
+
+
+def test_a_durable_function_can_be_sent_to_a_worker():
+    @durable
+    def latest() -> Hit:
+        return PAGE.hits[0]
+
+    assert retried(latest) == retried(cloudpickle.loads(cloudpickle.dumps(latest))) == PAGE.hits * 2
 
 
 def test_gathered_calls_all_ask_and_an_approval_runs_only_its_own_once():

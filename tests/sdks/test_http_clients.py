@@ -19,7 +19,17 @@ from prefect_agentcore.errors import InvalidInputError
 from tests.support.agents import agent_step, agent_with, billed, counted, failing
 from tests.support.openai_stub import Reply, tool_calls
 from tests.support.pipelines import Switch, flow_of
-from tests.support.plain_clients import APIS, GPT, aask, ask, async_client_for, client_for, tool_loop, user
+from tests.support.plain_clients import (
+    APIS,
+    CLAUDE,
+    GPT,
+    aask,
+    ask,
+    async_client_for,
+    client_for,
+    tool_loop,
+    user,
+)
 
 each_api = pytest.mark.parametrize("api", APIS)
 whole_and_streamed = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
@@ -231,6 +241,27 @@ def test_an_async_client_serves_one_event_loop_after_another(serve):
     stub, client = serve("A."), async_client_for("chat").with_options(max_retries=0)
     run, seen = retried(lambda: [asyncio.run(aask(client, "chat")) for _ in range(3)])
     assert (seen, billed(run.bill.paid), len(stub.requests)) == ([["A."] * 3] * 2, (3, 300, 30), 3)
+
+
+def test_fresh_on_retry_asks_anew_after_a_failure(serve):
+    serve("Rejected.", "Better.")
+    client = openai.OpenAI(http_client=http_client(fresh_on_retry=True))
+    assert retried(lambda: ask(client, "chat"))[1] == ["Rejected.", "Better."]
+
+
+def test_the_sdks_helpers_work_on_new_and_replayed_answers(serve):
+    stub, gpt, claude = serve("One two."), client_for("chat"), client_for("anthropic")
+
+    def use_helpers():
+        with claude.messages.stream(model=CLAUDE, max_tokens=9, messages=[user("Go.")]) as message:
+            texts = [message.get_final_text()]
+        with gpt.responses.stream(model=GPT, input="Go.") as response:
+            texts.append(response.get_final_response().output_text)
+        with gpt.responses.with_streaming_response.create(model=GPT, input="Go.") as raw:
+            texts.append(raw.parse().output_text)
+        return texts, raw.elapsed.days
+
+    assert (retried(use_helpers)[1], len(stub.requests)) == ([(["One two."] * 3, 0)] * 2, 3)
 
 
 def test_a_stream_arrives_live(serve):

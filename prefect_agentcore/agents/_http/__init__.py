@@ -8,21 +8,23 @@ if TYPE_CHECKING:  # Reading a run should not pay for importing it.
     import httpx2
 
 
-def http_client(**options: Any) -> httpx2.Client:
+def http_client(*, fresh_on_retry: bool = False, **options: Any) -> httpx2.Client:
     """A client for an SDK, as in `OpenAI(http_client=http_client())`.
 
     In a step, its requests to models are stored, replayed, billed and capped. All others pass through.
 
     Args:
+        fresh_on_retry: Whether to ask the model anew after an attempt that raised, as when the step rejected
+            an answer. Calls are still replayed after a kill, a cap or a question.
         options: As for `httpx2.Client`. Time-outs, limits and redirects default to what the SDKs use.
     """
     from prefect_agentcore.agents._http._clients import SDK_DEFAULTS, RecordingClient
 
-    return RecordingClient(**SDK_DEFAULTS | options)
+    return RecordingClient(fresh_on_retry=fresh_on_retry, **SDK_DEFAULTS | options)
 
 
-def async_http_client(**options: Any) -> httpx2.AsyncClient:
+def async_http_client(*, fresh_on_retry: bool = False, **options: Any) -> httpx2.AsyncClient:
     """The async form of `http_client`. One client serves steps on any event loop."""
     from prefect_agentcore.agents._http._clients import SDK_DEFAULTS, AsyncRecordingClient
 
-    return AsyncRecordingClient(**SDK_DEFAULTS | options)
+    return AsyncRecordingClient(fresh_on_retry=fresh_on_retry, **SDK_DEFAULTS | options)

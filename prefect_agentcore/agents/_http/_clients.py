@@ -14,7 +14,7 @@ from prefect_agentcore.agents._http._answers import EVENT_STREAM, ArrivingStream
 from prefect_agentcore.agents._http._requests import ModelRequest, model_request
 from prefect_agentcore.agents._model_calls import ModelCall, is_recorded_elsewhere
 from prefect_agentcore.agents._running_step import RunningStep, current_step
-from prefect_agentcore.agents._stops import among_siblings
+from prefect_agentcore.agents._stops import among_siblings, as_sibling
 
 SDK_DEFAULTS: dict[str, Any] = {
     "timeout": httpx2.Timeout(600, connect=5),
@@ -27,35 +27,41 @@ _ENCODING_HEADERS = ("content-encoding", "content-length")
 class RecordingClient(httpx2.Client):
     """See `http_client`."""
 
+    def __init__(self, *, fresh_on_retry: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self._fresh_on_retry = fresh_on_retry
+
     def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
         step = _recording_step()
         if step is None or (asked := model_request(request)) is None:
             return super().send(request, stream=stream, **options)
-        call = _call_for(step, asked)
-        if (earlier := call.replay()) is not None:
-            return _replayed(request, earlier)
+        with as_sibling(step):
+            call = _call_for(step, asked, self._fresh_on_retry)
+            if (earlier := call.replay()) is not None:
+                return _replayed(request, earlier)
 
-        with call.sending():
-            response = super().send(request, stream=stream, **options)
-            if response.is_success and not _has_events(response):
-                response.read()
-        if not response.is_success:
-            call.failed()
-        elif not _has_events(response):
-            store_body(call, asked, response.content)
-        else:
-            arriving = ArrivingStream(call, asked, step.activity)
-            response = _relayed(response, _Relay(response, arriving))
-            if not stream:
-                response.read()
-        return response
+            with call.sending():
+                response = super().send(request, stream=stream, **options)
+                if response.is_success and not _has_events(response):
+                    response.read()
+            if not response.is_success:
+                call.failed()
+            elif not _has_events(response):
+                store_body(call, asked, response.content)
+            else:
+                arriving = ArrivingStream(call, asked, step.activity)
+                response = _relayed(response, _Relay(response, arriving))
+                if not stream:
+                    response.read()
+            return response
 
 
 class AsyncRecordingClient(httpx2.AsyncClient):
     """See `async_http_client`."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, *, fresh_on_retry: bool, **options: Any) -> None:
         super().__init__(**options)
+        self._fresh_on_retry = fresh_on_retry
         share_connections(self)
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
@@ -63,7 +69,7 @@ class AsyncRecordingClient(httpx2.AsyncClient):
         if step is None or (asked := model_request(request)) is None:
             return await super().send(request, stream=stream, **options)
         async with among_siblings(step):
-            call = _call_for(step, asked)
+            call = _call_for(step, asked, self._fresh_on_retry)
             if (earlier := await call.areplay()) is not None:
                 return _replayed(request, earlier)
 
@@ -122,7 +128,7 @@ def _recording_step() -> RunningStep | None:
     return None if is_recorded_elsewhere.get() else current_step.get()
 
 
-def _call_for(step: RunningStep, asked: ModelRequest) -> ModelCall:
+def _call_for(step: RunningStep, asked: ModelRequest, fresh_on_retry: bool) -> ModelCall:
     return ModelCall(
         step,
         asked.dialect,
@@ -130,6 +136,7 @@ def _call_for(step: RunningStep, asked: ModelRequest) -> ModelCall:
         head=asked.head,
         messages=asked.messages,
         address=asked.address,
+        fresh_on_retry=fresh_on_retry,
     )
 
 
