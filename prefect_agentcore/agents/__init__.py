@@ -44,6 +44,7 @@ from prefect_agentcore.agents._tool_calls import (
     call_sync_tool_once as call_sync_tool_once,
     call_tool_once as call_tool_once,
 )
+from prefect_agentcore.agents._tool_files import ToolEdit as ToolEdit, only_reads as only_reads
 from prefect_agentcore.agents._transcript import (
     VIEW_ABOVE as VIEW_ABOVE,
     Said as Said,
