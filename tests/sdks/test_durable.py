@@ -102,6 +102,30 @@ def test_its_writes_to_the_state_are_replayed():
     assert (flow_of(work)().state["notes"], calls) == (["a"], ["a"])
 
 
+def test_with_tracked_files_its_edits_are_replayed(tmp_path):
+    (tmp_path / "repo").mkdir()
+    notes, calls, switch = tmp_path / "repo" / "notes.txt", [], Switch()
+
+    @durable
+    def append(line: str) -> None:
+        calls.append(line)
+        with notes.open("a") as file:
+            print(line, file=file)
+
+    @step
+    def work(ctx):
+        append("a")
+        append("b")
+        switch.check()
+
+    flow = flow_of(work, workdir=tmp_path / "repo", track_files=True)
+    with pytest.raises(RuntimeError, match="broken"):
+        flow()
+    switch.broken = False
+    resume(flow, "last")
+    assert (notes.read_text(), calls) == ("a\nb\n", ["a", "b"])
+
+
 @pytest.mark.parametrize("argument", [object(), threading.Lock(), iter([1]), {"deep": [print]}], ids=type)
 def test_an_argument_that_is_not_json_is_refused_before_the_call(argument):
     calls = []
