@@ -74,7 +74,7 @@ def stored_bytes(folder: Path, paths: list[Path], scratch: Path) -> None:
         print(
             f"  {steps} steps, {edits} edits: {first / 1e6:.1f} MB + {added / 1e3:.1f} kB, in {seconds:.1f} s"
         )
-        return added
+        return int(added)
 
     few, more_steps, more_edits = history(10, 10), history(100, 10), history(100, 100)
     report("Bytes added by ten times the steps", more_steps / 1e3, few / 1e3, 1.1, "kB")

@@ -20,8 +20,12 @@ class Lifetime:
     began: float
     last_sign: float
 
+    @property
+    def latest(self) -> float:
+        return self.last_sign + MARGIN_SECONDS
+
     def covers(self, moment: float) -> bool:
-        return self.began <= moment <= self.last_sign + MARGIN_SECONDS
+        return self.began <= moment <= self.latest
 
 
 def is_all_newer(folder: Path, paths: Iterable[str], moment: float) -> bool:

@@ -1,7 +1,6 @@
 """A real process is killed, and the resume must leave the files of a run that never was."""
 
 import itertools
-import json
 import shutil
 import signal
 import subprocess
@@ -13,11 +12,10 @@ from collections import Counter
 import pytest
 
 from prefect_agentcore import open_run, resume
-from prefect_agentcore._locations import resolve_bucket
 from prefect_agentcore._settings import work_home
 from prefect_agentcore.errors import RunNotFoundError
 from prefect_agentcore.files._leftovers import MARGIN_SECONDS
-from prefect_agentcore.runs import _lease
+from prefect_agentcore.runs import Batch, StepCalls, _lease, record_of
 from tests.support.buckets import new_store
 from tests.support.editors import editors, new_project, script
 from tests.support.folders import contents, texts, write
@@ -58,12 +56,14 @@ def kill(stub, request, tmp_path):
 
 def stored_calls(store):
     """The functions whose tool calls are on record, and how many of the model's answers are."""
-    bucket = resolve_bucket(store)
-    keys = [key for key in bucket.keys(".agentcore/runs/") if "/calls/" in key and key.endswith(".json")]
-    calls = [call for key in keys for call in json.loads(bucket.read(key))["calls"]]
-    results = [call["answer"]["value"] for call in calls if call.get("volatile") and call.get("key")]
-    names = [result.removeprefix("Defined ").removesuffix(".") for result in results]
-    return names, sum("usage" in call for call in calls)
+    folder = record_of(open_run("last", store)).store.folder
+    names, answers = [], 0
+    for step in {call.step for batch in folder.read_all(Batch, "calls") for call in batch.calls}:
+        stored = StepCalls.stored(folder, step)
+        results = (stored.answer_of(call)["value"] for call in stored.calls if call.volatile)
+        names += (result.removeprefix("Defined ").removesuffix(".") for result in results)
+        answers += sum(call.usage.calls for call in stored.calls)
+    return names, answers
 
 
 def check_resume(folder, store, stub, clean):

@@ -100,17 +100,18 @@ class FoundFolder:
     def of(cls, work_tree: WorkTree, past: Past, trails: Collection[Trail], *, keep_all: bool) -> FoundFolder:
         repository, state = work_tree.repository, past.state
         found = work_tree.snapshot().tree
-        known = state.left
+        known, killed = state.left, past.lifetime()
+        last_write = killed.latest if killed else state.at
         if found != known and past.seen_here is None:
             known = likeliest_origin(repository, found, _versions(past, trails))
-        elif found != known and is_all_newer(work_tree.path, repository.paths(found), state.at):
+        elif found != known and is_all_newer(work_tree.path, repository.paths(found), last_write):
             known = likeliest_origin(repository, found, [state.left, past.start.tree])
         recorded = state.recorded if known == state.left else known
         if keep_all:
             return cls(found, own=recorded, recorded=found)
 
         own = known
-        if killed := past.lifetime():
+        if killed:
             own = with_own_changes(repository, work_tree.path, known, found, killed)
         return cls(found, own, _with_edit(repository, recorded, own, found))
 
