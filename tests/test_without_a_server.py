@@ -13,7 +13,7 @@ def run_in_process(folder):
     invocation = Invocation(
         flow=every_shape,
         parameters={"folder": str(folder)},
-        call_function=lambda: {"folder": str(folder), "items": ["a", "b"]},
+        call_function=lambda: {"folder": str(folder), "items": ["a", "b"], "topics": ["good", "bad"]},
         run_id=name,
         flow_run_id=name,
         flow_run_name="in-process",

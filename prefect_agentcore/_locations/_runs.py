@@ -10,7 +10,16 @@ from uuid import UUID
 from prefect_agentcore._locations._cancellations import with_cancellations
 from prefect_agentcore._locations._stores import Store, loaded, location_of, resolve_bucket, resolve_shelf
 from prefect_agentcore._settings import fallback_folders
-from prefect_agentcore.runs import Folder, Manifest, Overview, Run, RunRecord, RunStore, find_run
+from prefect_agentcore.runs import (
+    Folder,
+    Manifest,
+    Overview,
+    Run,
+    RunRecord,
+    RunStore,
+    find_run,
+    read_running,
+)
 
 if TYPE_CHECKING:
     from prefect_agentcore.artifacts import ArtifactBox
@@ -82,4 +91,5 @@ def _is_same(folder: Path, store: Store) -> bool:
 
 def _run_of(overview: Overview, folder: Folder, store: Store) -> Run:
     stored = RunStore(folder, partial(_box_of, overview.manifest, store))
-    return Run(RunRecord(overview, folder.trails(), folder.answers(), stored))
+    running = read_running(folder, overview.turn.number) if overview.alive else ()
+    return Run(RunRecord(overview, folder.trails(), folder.answers(), stored, running))

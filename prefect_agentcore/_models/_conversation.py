@@ -122,7 +122,7 @@ class Conversation:
                 self._on_usage(call.usage)
                 self._note_answer(try_, key, call.answer)
                 return response_from(call.answer)
-        await self._calls.before_call()
+        await self._calls.before_model_call()
         if self._capped:
             self._calls.check_budget()
         return None

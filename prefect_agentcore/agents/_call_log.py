@@ -12,6 +12,7 @@ from prefect_agentcore._common import RunRefusedError, Secrets, StorageError, di
 from prefect_agentcore.agents._call_writer import CallWriter
 from prefect_agentcore.agents._interruptions import Halted, OverBudget
 from prefect_agentcore.agents._outer_calls import inside_call, outer_call, stopping
+from prefect_agentcore.agents._rate import Rate
 from prefect_agentcore.agents._repeats import Repeat, Repeats
 from prefect_agentcore.runs import (
     Call,
@@ -46,6 +47,7 @@ class CallLog:
         meter: Meter,
         secrets: Secrets,
         warn: Callable[[str], None],
+        rate: Rate | None = None,
     ) -> None:
         self.secrets = secrets
         self.repeats = Repeats()
@@ -59,6 +61,11 @@ class CallLog:
         """Whether the last attempt raised, as opposed to being killed, stopped or made to wait."""
         self.format1_keys: list[str] = []
         """The keys of the step's calls that are stored in format 1."""
+        self.effects: set[str] = set()
+        """The non-idempotent durable functions that the step has called."""
+        self.has_met_a_model = False
+        """Whether a model call has been made or replayed through it, and not only reported."""
+        self._rate = rate
         self._journal = journal
         self._blank = Call(step=step, execution=execution, series=execution)
         self._basis = basis
@@ -223,6 +230,19 @@ class CallLog:
             self.is_interrupted = True
             raise stopping(Halted) from fault
 
+    async def before_model_call(self) -> None:
+        """As `before_call`, after waiting on the step's rate limit. Check the budget after it."""
+        self.has_met_a_model = True
+        if self._rate and not self.at_cap():
+            await self._rate.keeper.await_rate(self._rate.limit)
+        await self.before_call()
+
+    def before_sync_model_call(self) -> None:
+        self.has_met_a_model = True
+        if self._rate and not self.at_cap():
+            self._rate.keeper.wait_for_rate(self._rate.limit)
+        self.before_sync_call()
+
     def at_cap(self) -> bool:
         return self._meter.exceeded() is not None
 
@@ -248,6 +268,7 @@ class CallLog:
 
     def _count_as_replayed(self, call: Call) -> None:
         if call.usage.calls:
+            self.has_met_a_model = True
             if self.is_inherited(call):
                 with self._lock:
                     self.replayed += call.usage

@@ -125,6 +125,7 @@ class _DurableCall:
             self._repeat = step.calls.next_repeat(asked)
         else:  # Counted over the whole step, so that it is found although the call around it is a new one.
             self._repeat = self._repeats.take(asked)
+            step.calls.effects.add(tool.name)
         self._has_begun = False
         self.key = self._repeat.key
         self.permit = step.activity.permits.take(tool.name, arguments)

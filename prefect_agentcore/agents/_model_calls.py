@@ -90,14 +90,14 @@ class ModelCall:
         Raises an `Interruption` if it may not: at a cap, after a fault, or once the attempt has paused.
         """
         if not self._is_replayed():
-            self._calls.before_sync_call()
+            self._calls.before_sync_model_call()
             self._check_may_pay()
         return self._answer
 
     async def areplay(self) -> Any:
         """The async form of `replay`."""
         if not self._is_replayed():
-            await self._calls.before_call()
+            await self._calls.before_model_call()
             self._check_may_pay()
         return self._answer
 

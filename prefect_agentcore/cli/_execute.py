@@ -24,7 +24,7 @@ from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines import Planned, plan_rerun, store_submitted
-from prefect_agentcore.runs import Folder, Run, RunStatus, match_answers, record_of
+from prefect_agentcore.runs import Folder, Run, RunStatus, has_failures, match_answers, record_of
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
@@ -48,6 +48,12 @@ def resume(
     keep_files: Annotated[
         bool, Parameter(negative=(), help="Keep what an unfinished attempt left in a tracked work folder.")
     ] = False,
+    retry_failed: Annotated[
+        bool,
+        Parameter(negative=(), help="Try failed items and optional steps again, with what follows them."),
+    ] = False,
+    max_tokens: Annotated[int | None, Parameter(help="A new cap on the whole run's tokens.")] = None,
+    max_cost: Annotated[float | None, Parameter(help="A new cap on its cost, in US dollars.")] = None,
     entrypoint: Entrypoint = None,
     param: Params = (),
     json: JsonFlag = False,
@@ -55,12 +61,14 @@ def resume(
 ) -> None:
     """Continue an unfinished run: restore the steps that still hold, and run the rest."""
     source, place = _open(run, store)
-    if source.status == RunStatus.DONE:
-        note("The run is done already. `rerun` makes a new one from it.")
+    if source.status == RunStatus.DONE and not (retry_failed and has_failures(source)):
+        retry = " --retry-failed tries its failed steps again." if has_failures(source) else ""
+        note(f"The run is done already. `rerun` makes a new one from it.{retry}")
         print_run(source, json=json)
         return
     flow, parameters = _load(source, entrypoint, param)
-    options: dict[str, Any] = {"force": force, "keep_files": keep_files, "parameters": parameters}
+    options: dict[str, Any] = {"force": force, "keep_files": keep_files, "retry_failed": retry_failed}
+    options |= {"max_tokens": max_tokens, "max_cost": max_cost, "parameters": parameters}
     _report(lambda: pipelines.resume(flow, source.id, store=place, **options), json=json)
 
 

@@ -11,13 +11,13 @@ from prefect_agentcore._common import RecordError, one_line
 from prefect_agentcore._locations import Store, open_run, resolve_bucket, stores_to_search, with_cancellations
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
+from prefect_agentcore.cli._step_rows import step_rows, summed_bill
 from prefect_agentcore.runs import (
     Folder,
     Overview,
     Question,
     Run,
     RunStatus,
-    StepReport,
     bill_rows,
     describe_questions,
     record_of,
@@ -83,12 +83,23 @@ def _overview_or_error(folder: Folder) -> Overview | RecordError:
         return error
 
 
-def show(run: RunArgument, /, *, json: JsonFlag = False, store: StoreOption = None) -> None:
-    """Show a run and its steps."""
-    print_run(open_run(run, store), json=json)
+def show(
+    run: RunArgument,
+    /,
+    *,
+    every_item: Annotated[bool, Parameter(name="--all", negative=())] = False,
+    json: JsonFlag = False,
+    store: StoreOption = None,
+) -> None:
+    """Show a run and its steps.
+
+    Args:
+        every_item: List each item of a large fan-out, and not only those that need a look.
+    """
+    print_run(open_run(run, store), json=json, every_item=every_item)
 
 
-def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
+def print_run(run: Run, *, json: bool, list_questions: bool = True, every_item: bool = False) -> None:
     if json:
         steps = [{"label": label, **asdict(step)} for label, step in run.steps.items()]
         print_json(
@@ -107,22 +118,12 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True) -> None:
     if run.reason:
         print_text(one_line(run.reason))
     print_text("")
-    rows = (
-        (label, step.status, f"{step.seconds:.1f}" if step.seconds else "", _note_on(step))
-        for label, step in run.steps.items()
-    )
-    print_table(["STEP", "STATUS", "SECONDS", "NOTE"], rows)
+    print_table(["STEP", "STATUS", "SECONDS", "NOTE"], step_rows(run, every_item=every_item))
     if run.bill.steps:
         print_text("")
-        print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill))
+        print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill if every_item else summed_bill(run)))
     if run.questions and list_questions:
         print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
-
-
-def _note_on(step: StepReport) -> str:
-    if step.reused_from:
-        return f"Reused from run {step.reused_from}."
-    return step.reason or ""
 
 
 def _question_json(question: Question) -> dict[str, Any]:

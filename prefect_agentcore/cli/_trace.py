@@ -7,13 +7,15 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore._common import InvalidInputError, one_line
 from prefect_agentcore._locations import open_run
 from prefect_agentcore.cli._commit_sources import CommitSources, sources_of
+from prefect_agentcore.cli._item_keys import item_note, with_item_as_position
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_text
 from prefect_agentcore.cli._trace_json import explanation_json, impact_json, state_json
 from prefect_agentcore.cli._trace_trees import explanation_text, impact_text
+from prefect_agentcore.runs import Run
 from prefect_agentcore.trace import (
     DEFAULT_MAX_DEPTH,
     DEFAULT_MAX_NODES,
@@ -27,7 +29,7 @@ from prefect_agentcore.trace import (
 _MAX_WARNINGS = 5
 
 _Source = Annotated[str, Parameter(help="A run's id, id prefix or name, `last`, or a log file.")]
-_Key = Annotated[str, Parameter(help='A key, such as `findings[5]`, `config.db.host` or `files["a.py"]`.')]
+_Key = Annotated[str, Parameter(help='A key, such as `findings[5]`, `config.db.host` or `review["a.py"]`.')]
 _At = Annotated[
     str | None,
     Parameter(
@@ -73,11 +75,15 @@ def why(
     """Say which step wrote a value, and from what."""
     subject = _Subject(run, at, subflow, store)
     inquiry = Inquiry(subject.log_so_far)
-    explanation = inquiry.explain(inquiry.known_path(key), Budget(max_depth, max_nodes))
+    explanation = inquiry.explain(
+        inquiry.known_path(subject.as_position(key, inquiry)), Budget(max_depth, max_nodes)
+    )
     if as_json:
         print_json(explanation_json(explanation, subject.nested_in, subject.sources))
     else:
         print_text(explanation_text(explanation, subject.nested_in, subject.sources))
+        if subject.run and (which := item_note(subject.run, key, explanation)):
+            print_text(f"\n{one_line(which)}")
 
 
 def impact(
@@ -96,7 +102,9 @@ def impact(
     subject = _Subject(run, at, subflow, store)
     inquiry = Inquiry(subject.log)
     fed = inquiry.impact(
-        inquiry.known_path(key, subject.commit), subject.commit, Budget(max_depth, max_nodes)
+        inquiry.known_path(subject.as_position(key, inquiry), subject.commit),
+        subject.commit,
+        Budget(max_depth, max_nodes),
     )
     if as_json:
         print_json(impact_json(fed, subject.nested_in))
@@ -108,6 +116,7 @@ class _Subject:
     """The log that a command was asked about, and the commit that `--at` names in it."""
 
     def __init__(self, name: str, at: str | None, subflow: str | None, store: str | None) -> None:
+        self.run: Run | None = None
         self.commit: int | None = None
         self.nested_in: Callable[[int], Sequence[str]] = lambda commit: ()
         self.sources: Callable[[int], CommitSources] = lambda commit: CommitSources()
@@ -118,7 +127,7 @@ class _Subject:
                 "--subflow is for snapshot files. A run's log includes its nested pipelines."
             )
         else:
-            run = open_run(name, store)
+            self.run = run = open_run(name, store)
             self.log, self.nested_in = run.log, run.nested_in
             self.sources = partial(sources_of, run)
             if at is not None and at in run.steps:
@@ -134,6 +143,9 @@ class _Subject:
             note(f"{name}: commit {entry.index} was skipped, because {entry.reason}.")
         if len(inquiry.skipped) > _MAX_WARNINGS:
             note(f"{name}: {len(inquiry.skipped) - _MAX_WARNINGS:,} more commits were skipped.")
+
+    def as_position(self, key: str, inquiry: Inquiry) -> str:
+        return with_item_as_position(self.run, inquiry, key) if self.run else key
 
     @property
     def log_so_far(self) -> CommitLog:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from prefect_agentcore._common import RunRefusedError, holds_secret, settled
+from prefect_agentcore._common import InvalidInputError, RunRefusedError, holds_secret, settled
 from prefect_agentcore._locations import Store, locate_run, read_run
-from prefect_agentcore.pipelines._declare import PipelineFlow, definition_of
+from prefect_agentcore.pipelines._declare import PipelineFlow, cap_fault, definition_of
 from prefect_agentcore.pipelines._prefect import checked_parameters
 from prefect_agentcore.pipelines._turn import (
+    Flags,
     Invocation,
     Planned,
     RerunSource,
@@ -30,6 +31,7 @@ from prefect_agentcore.runs import (
     Run,
     RunStatus,
     find_gap,
+    has_failures,
     label_of,
     match_answers,
     refuse_if_alive,
@@ -43,12 +45,16 @@ def resume(
     answers: Mapping[str, bool | str] | None = None,
     force: bool = False,
     keep_files: bool = False,
+    retry_failed: bool = False,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
     parameters: Mapping[str, Any] | None = None,
     store: Store = None,
 ) -> Run:
     """Continue a run in a new Prefect flow run: restore the steps that still hold, and run the rest.
 
-    It blocks, for an async pipeline too. A run that is done is given back as it is.
+    It blocks, for an async pipeline too. A run that is done is given back as it is, unless there are
+    failures to retry.
 
     Args:
         flow: The run's pipeline.
@@ -57,6 +63,9 @@ def resume(
         answers: By question id, or by `step:id` where several steps ask under one id.
         force: Run non-idempotent steps and calls again, although they may have had their effect.
         keep_files: With `track_files`, keep all in the work folder, also an unfinished attempt's work.
+        retry_failed: Try the failed items and optional steps again, with what follows them.
+        max_tokens: A cap on the whole run, from now on, in place of the pipeline's.
+        max_cost: The same, in US dollars.
         parameters: Those that the record does not hold, such as secrets, or that should change.
         store: Where the run is, if not in the pipeline's own store.
 
@@ -65,10 +74,13 @@ def resume(
         RunWaiting: It needs an answer.
         RunStopped: It stopped again before it was done.
     """
+    for name, cap in (("max_tokens", max_tokens), ("max_cost", max_cost)):
+        if fault := cap_fault(name, cap):
+            raise InvalidInputError(fault)
     found = _FoundRun.of(flow, run_id, store, same_version=True)
     run = read_run(found.folder, found.store)
     matched = match_answers(run.questions, answers or {})
-    if run.status == RunStatus.DONE:
+    if run.status == RunStatus.DONE and not (retry_failed and has_failures(run)):
         return run
     arguments = found.arguments(parameters)
     turn = found.overview.turn
@@ -79,8 +91,9 @@ def resume(
         store=found.store,
         run_id=run.id,
         dead_turn=turn.number,
-        force=force,
-        keep_files=keep_files,
+        flags=Flags(force=force, keep_files=keep_files, retry_failed=retry_failed),
+        max_tokens=max_tokens,
+        max_cost=max_cost,
     )
     return _call(flow, arguments, request)
 
@@ -111,7 +124,7 @@ def rerun(
     source = found.as_source(from_step, state)
     if not force:
         _refuse_repeated_effects(source, flow)
-    request = TurnRequest(function=flow.fn, store=found.store, force=force, source=source)
+    request = TurnRequest(function=flow.fn, store=found.store, flags=Flags(force=force), source=source)
     return _call(flow, found.arguments(parameters), request)
 
 
@@ -212,8 +225,10 @@ def _refuse_repeated_effects(source: RerunSource, flow: PipelineFlow) -> None:
     for id_ in source.needing_force(definition_of(flow)):
         kept = source.trails[id_].current
         if not (kept and kept.complete):
+            effects = [name for record in source.trails[id_].records() for name in record.effects]
+            what = f"calls {effects[0]}(), which is" if effects else "is"
             raise RunRefusedError(
-                f"Step {label_of(id_)!r} is not idempotent, and has run. Pass --force to repeat it."
+                f"Step {label_of(id_)!r} {what} not idempotent, and has run. Pass --force to repeat it."
             )
 
 

@@ -80,6 +80,7 @@ from prefect_agentcore.runs._identity import (
     label_of as label_of,
     lies_in as lies_in,
     namespace_of as namespace_of,
+    outermost_item as outermost_item,
     path_of as path_of,
     storage_name as storage_name,
 )
@@ -126,11 +127,22 @@ from prefect_agentcore.runs._requests import (
     Request as Request,
     RequestPacker as RequestPacker,
 )
-from prefect_agentcore.runs._run import Run, StepReport, StepStatus, record_of as record_of
+from prefect_agentcore.runs._run import (
+    Run,
+    StepReport,
+    StepStatus,
+    has_failures as has_failures,
+    record_of as record_of,
+)
 from prefect_agentcore.runs._run_record import (
     Overview as Overview,
     RunRecord as RunRecord,
     RunStore as RunStore,
+)
+from prefect_agentcore.runs._running import (
+    RUNNING as RUNNING,
+    Running as Running,
+    read_running as read_running,
 )
 from prefect_agentcore.runs._shared_values import Packer as Packer
 from prefect_agentcore.runs._shown_questions import (
@@ -146,6 +158,7 @@ from prefect_agentcore.runs._usage import (
     Meter as Meter,
     Usage,
     bill_rows as bill_rows,
+    by_group as by_group,
     one_call as one_call,
 )
 

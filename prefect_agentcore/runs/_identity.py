@@ -16,8 +16,8 @@ class Part:
     name: str
     round: int | None = None
     item: str | None = None
-    phase: Literal["start", "set"] | None = None
-    """Marks the commit that opens a loop, a fan-out or a nested pipeline, or that holds a rerun's values."""
+    phase: Literal["start", "set", "when"] | None = None
+    """Marks the commit that opens a fan-out, that holds a rerun's values, or that chooses a branch."""
 
     def __str__(self) -> str:
         item = "" if self.item is None else f"[{self.item}]"
@@ -45,6 +45,11 @@ def namespace_of(pipeline: StepId) -> str:
 
 def storage_name(step: StepId) -> str:
     return digest(step)
+
+
+def outermost_item(step: StepId) -> StepId | None:
+    """The item of a fan-out that the step is, or lies in."""
+    return next((step[:depth] for depth, part in enumerate(step, 1) if part.item is not None), None)
 
 
 def is_bookkeeping(step: StepId) -> bool:

@@ -82,6 +82,9 @@ class Claim:
     steps: tuple[str, ...] = ()
     after: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each of those steps, the ones that come first."""
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    """The caps that a resume has given the run, in place of the pipeline's."""
     lock: str | None = None
     """A file that stays locked while the executor lives. Without one, it writes heartbeats."""
 
@@ -240,6 +243,8 @@ class StepRecord:
     tolerated: bool = False
     """It failed, and the run went on because it is optional."""
     reason: str | None = None
+    width: int = 0
+    """In the commit that opens a fan-out, how many items it has."""
 
     writes: tuple[Write, ...] = ()
     reads: dict[str, str] = field(default_factory=dict)
@@ -275,6 +280,8 @@ class StepRecord:
     questions: tuple[Question, ...] = ()
     answered: bool = False
     """Whether it used a person's answer."""
+    effects: tuple[str, ...] = ()
+    """The names of the non-idempotent durable functions that it called."""
     tickets: tuple[str, ...] = ()
     reused_from: str | None = None
     seconds: float = 0

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
 from prefect_agentcore.runs._bill import read_bill
 from prefect_agentcore.runs._conversations import calls_behind
-from prefect_agentcore.runs._identity import Part, is_bookkeeping
+from prefect_agentcore.runs._identity import Part, is_bookkeeping, label_of
 from prefect_agentcore.runs._log import commit_log, nesting
 from prefect_agentcore.runs._records import Question, StepRecord, Told, question_key
 from prefect_agentcore.runs._run_record import RunRecord
@@ -41,7 +41,7 @@ class StepReport:
 
     Attributes:
         status: How it stands.
-        reason: Why it failed, or why it had to run again.
+        reason: Why it failed, was not taken or had to run again. For a fan-out, which items failed.
         commit: Its place in `run.log`, if it has one.
         seconds: How long it ran.
         reused_from: The id of the run that its result was taken from, for `reuse=True`.
@@ -107,7 +107,7 @@ class Run:
         }
         for name in self._record.overview.turn.claim.steps:
             reports.setdefault(name, StepReport(status=StepStatus.PENDING))
-        for name in self._under_way():
+        for name in (*self._under_way(), *map(label_of, self._record.running)):
             reports[name] = StepReport(status=StepStatus.RUNNING)
         return reports
 
@@ -195,6 +195,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} of {self.pipeline!r}: {self.status}>"
+
+
+def has_failures(run: Run) -> bool:
+    """One that is done may have gone on without some items or optional steps."""
+    return any(step.status == StepStatus.FAILED for step in run.steps.values())
 
 
 def record_of(run: Run) -> RunRecord:

@@ -101,7 +101,12 @@ class RunRecord:
     """A run's steps as they stood at one moment. `Run` is its public form."""
 
     def __init__(
-        self, overview: Overview, trails: Mapping[StepId, Trail], answered: Collection[str], store: RunStore
+        self,
+        overview: Overview,
+        trails: Mapping[StepId, Trail],
+        answered: Collection[str],
+        store: RunStore,
+        running: Collection[StepId] = (),
     ) -> None:
         gap = None if overview.alive else find_gap(trails, overview.turn)
         self.overview = replace(overview, has_gap=gap is not None)
@@ -110,6 +115,10 @@ class RunRecord:
             recorded = {record.step for record in self.steps}
             self.steps += [lost_marker(step) for step in gap.acted if step not in recorded]
         self.commits = [record for record in self.steps if record.complete]
+        this_turn = (record for record in self.steps if record.turn == overview.turn.number)
+        ended = {record.step for record in this_turn if record.status not in ("started", "void")}
+        self.running = [step for step in running if step not in ended]
+        """The items, rounds and nested steps that a live turn has listed as under way."""
         self.answered = frozenset(answered)
         """The keys of the questions that have an answer."""
         self.call_totals = totals_of(trails.values())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -75,6 +75,15 @@ class Bill:
     models: Mapping[str, Bill] = field(default_factory=dict)
 
 
+def by_group(bill: Bill, groups: Mapping[str, str]) -> Bill:
+    """The bill with the steps that `groups` names summed under their group's label."""
+    steps: dict[str, Bill] = {}
+    for label, own in bill.steps.items():
+        so_far = steps.get(groups.get(label, label), Bill())
+        steps[groups.get(label, label)] = Bill(paid=so_far.paid + own.paid, reused=so_far.reused + own.reused)
+    return replace(bill, steps=steps)
+
+
 def bill_rows(bill: Bill) -> list[tuple[str, str, str]]:
     """The whole run and then each step, with what it paid and what it reused."""
     parts = {"(all steps)": bill, **bill.steps}
@@ -95,9 +104,11 @@ class Cap:
 
     def __str__(self) -> str:
         if self.name == "max_tokens":
-            return f"It has used {self.used:,} tokens of its max_tokens, {self.limit:,}. Raise that."
+            used = f"It has used {self.used:,} tokens of its max_tokens, {self.limit:,}."
+            return f"{used} Raise that with `resume --max-tokens`."
         if self.name == "max_cost":
-            return f"It has cost ${self.used:.4f}, and max_cost is {self.limit:g}. Raise that first."
+            used = f"It has cost ${self.used:.4f}, and max_cost is {self.limit:g}."
+            return f"{used} Raise that with `resume --max-cost`."
         return f"It used up its max_seconds of {self.limit:g}."
 
 

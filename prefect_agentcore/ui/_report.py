@@ -10,13 +10,13 @@ from typing import Any
 from prefect_agentcore._common import first_names
 from prefect_agentcore.runs import (
     INPUT,
-    Bill,
     Part,
     RunStatus,
     StepId,
     Usage,
     VerdictNote,
     bill_rows,
+    by_group,
     label_of,
     names_of,
 )
@@ -194,12 +194,7 @@ def _bill(story: Story, excerpts: Excerpts) -> Iterator[str]:
     groups = {
         label_of(item): label_of(group) for group, items in story.large_fan_outs.items() for item in items
     }
-    steps: dict[str, Bill] = {}
-    for label, own in story.bill.steps.items():
-        label = groups.get(label, label)
-        so_far = steps.get(label, Bill())
-        steps[label] = Bill(paid=so_far.paid + own.paid, reused=so_far.reused + own.reused)
-    bill = Bill(paid=story.bill.paid, reused=story.bill.reused, steps=steps)
+    bill = by_group(story.bill, groups)
     rows = [(excerpts.exact(label, _MAX_CELL_CHARS), *usage) for label, *usage in bill_rows(bill)]
     yield "### Bill"
     yield capped_table(["Step", _PAID, "Reused"], rows)

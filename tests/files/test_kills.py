@@ -1,6 +1,7 @@
 """A real process is killed, and the resume must leave the files of a run that never was."""
 
 import itertools
+import re
 import shutil
 import signal
 import subprocess
@@ -60,8 +61,8 @@ def stored_calls(store):
     names, answers = [], 0
     for step in {call.step for batch in folder.read_all(Batch, "calls") for call in batch.calls}:
         stored = StepCalls.stored(folder, step)
-        results = (stored.answer_of(call)["value"] for call in stored.calls if call.volatile)
-        names += (result.removeprefix("Defined ").removesuffix(".") for result in results)
+        results = [stored.answer_of(call) for call in stored.calls if call.volatile]
+        names += (re.search(r"Defined (\w+)", str(result))[1] for result in results)
         answers += sum(call.usage.calls for call in stored.calls)
     return names, answers
 

@@ -1,4 +1,4 @@
-"""A pipeline with a diamond, a fan-out, a loop and a nested pipeline. Each step notes that it ran."""
+"""A pipeline with a diamond, fan-outs, loops, nested pipelines and a branch. Each step notes that it ran."""
 
 import os
 
@@ -34,6 +34,18 @@ def design(trail: list):
     return {"trail": trail}
 
 
+@step
+def dig(ctx):
+    work(ctx, f"research[{ctx.state['topic']}]/dig")
+    if ctx.state["topic"] == "bad":
+        raise ValueError("nothing to find")
+
+
+@pipeline(steps=[dig])
+def research(topic: str):
+    return {"topic": topic}
+
+
 @pipeline(
     steps=[
         declare("top"),
@@ -44,13 +56,33 @@ def design(trail: list):
             "fix#{ctx.round}", "fix", after="each", until=lambda state: len(state["trail"]) == 7, max_rounds=3
         ),
         nested(design, after="fix", inputs=["trail"], outputs={"design": "trail"}),
-        declare("last", after="design"),
+        nested(
+            research,
+            after="design",
+            for_each="topics",
+            item="topic",
+            outputs=["topic"],
+            appends=["trail"],
+            max_failures=1,
+        ),
+        declare("refund", after="research", when=lambda state: len(state["research"]) > 1),
+        declare("send", after="refund"),
+        declare(
+            "reply#{ctx.round}",
+            "reply",
+            after="research",
+            when=lambda state: len(state["research"]) == 1,
+            until=lambda state: False,
+            max_rounds=1,
+            if_exhausted="continue",
+        ),
+        declare("last", after=["send", "reply"]),
     ],
     workdir=lambda state: state["folder"],
     deps=connect,
 )
 def every_shape(folder: str):
-    return {"folder": folder, "items": ["a", "b"]}
+    return {"folder": folder, "items": ["a", "b"], "topics": ["good", "bad"]}
 
 
 def outcome(run):

@@ -12,6 +12,7 @@ from prefect_agentcore.pipelines._declare._definition import (
 )
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow as PipelineFlow, validated as validated
 from prefect_agentcore.pipelines._declare._options import (
+    cap_fault as cap_fault,
     checked_scope as checked_scope,
     file_version as file_version,
     option_faults as option_faults,

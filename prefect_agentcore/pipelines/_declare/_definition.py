@@ -83,6 +83,7 @@ class Definition:
     def parallel_paths(self) -> set[str]:
         """Those of the steps that can run beside another step."""
         paths: set[str] = set()
+        crowded: set[str] = set()  # The nested pipelines that run beside something, or once for each item.
         for path, pipeline in self.walk():
             ancestors: dict[str, set[str]] = {}
             for step in pipeline.steps:
@@ -90,8 +91,11 @@ class Definition:
             descendants = Counter(name for names in ancestors.values() for name in names)
             for name in ancestors:
                 is_in_line = len(ancestors[name]) + descendants[name] == len(ancestors) - 1
-                if not is_in_line or path.removesuffix("/") in paths:
+                if not is_in_line or path in crowded:
                     paths.add(path + name)
+            crowded.update(
+                f"{path}{step.name}/" for step in pipeline.steps if step.for_each or path + step.name in paths
+            )
         return paths
 
     def inherited(self, option: str) -> dict[str, Any]:
@@ -156,11 +160,13 @@ def _faults_of(step: Step, names: Mapping[str, int]) -> Iterator[str]:
         try:
             child = definition_of(step.flow)
             if not callable(step.inputs):
-                inspect.signature(child.function).bind(**dict.fromkeys(step.inputs))
+                item = [] if step.for_each is None else [step.item]
+                inspect.signature(child.function).bind(**dict.fromkeys([*step.inputs, *item]))
         except InvalidInputError as error:
             yield str(error)
         except TypeError as error:
-            yield f"inputs do not fit the pipeline's parameters: {error}."
+            given = "inputs" if step.for_each is None else f"inputs and item={step.item!r}"
+            yield f"{given} do not fit the pipeline's parameters: {error}."
 
 
 def _waves(steps: Sequence[Step], faults: list[str]) -> dict[str, int]:

@@ -47,9 +47,8 @@ def option_faults(definition: Definition) -> Iterator[str]:
         if value is not None and not callable(value):
             yield f"{option} must be a function."
     for option in ("max_seconds", "max_tokens", "max_cost"):
-        cap = getattr(definition, option)
-        if cap is not None and not (isinstance(cap, int | float) and cap > 0):
-            yield f"{option} must be a positive number, not {cap!r}."
+        if fault := cap_fault(option, getattr(definition, option)):
+            yield fault
     if not isinstance(definition.track_files, bool):
         yield f"track_files must be True or False, not {definition.track_files!r}."
     if definition.publish not in (None, *get_args(Publish)):
@@ -59,6 +58,12 @@ def option_faults(definition: Definition) -> Iterator[str]:
             checked_scope(definition.scope)
         except InvalidInputError as error:
             yield str(error)
+
+
+def cap_fault(option: str, cap: object) -> str | None:
+    if cap is None or (isinstance(cap, int | float) and cap > 0):
+        return None
+    return f"{option} must be a positive number, not {cap!r}."
 
 
 def checked_scope(scope: object) -> tuple[str | None, str | None]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from prefect_agentcore._sources import Closure, adopt_package_of
 from prefect_agentcore.pipelines._declare._fingerprints import fingerprint
@@ -35,9 +35,15 @@ class _GraphOptions(TypedDict, total=False):
     after: Step | str | Iterable[Step | str]
     name: str | None
     optional: bool
+    when: Condition | None
     skip_when: Condition | None
     until: Condition | None
     max_rounds: int | None
+    if_exhausted: Literal["fail", "continue"]
+    for_each: str | None
+    key: Callable[[Any], object] | None
+    concurrency: int | None
+    max_failures: float | None
 
 
 class _TaskOptions(TypedDict, total=False):
@@ -64,11 +70,9 @@ class _StepOptions(_GraphOptions, _TaskOptions, total=False):
     extract: Extractors
     entry: EntryOptions | None
     idempotent: bool
-    for_each: str | None
-    key: Callable[[Any], object] | None
-    concurrency: int | None
     watch: str | Sequence[str]
     reuse: bool
+    rate_limit: str | None
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -82,9 +86,15 @@ class Step:
     name: str
     after: tuple[str, ...] = ()
     optional: bool = False
+    when: Condition | None = None
     skip_when: Condition | None = None
     until: Condition | None = None
     max_rounds: int = 0
+    if_exhausted: Literal["fail", "continue"] = "fail"
+    for_each: str | None = None
+    key: Callable[[Any], object] | None = None
+    concurrency: int | None = None
+    max_failures: int | float | None = None
     code: str = ""
     faults: list[str] = field(default_factory=list)
 
@@ -106,11 +116,9 @@ class TaskStep(Step):
     extractors_code: str = ""
     entry: EntryOptions = field(default_factory=EntryOptions)
     idempotent: bool = True
-    for_each: str | None = None
-    key: Callable[[Any], object] | None = None
-    concurrency: int | None = None
     watch: tuple[str, ...] = ()
     reuse: bool = False
+    rate_limit: str | None = None
 
     @property
     def is_async(self) -> bool:
@@ -129,6 +137,9 @@ class NestedStep(Step):
     flow: PipelineFlow
     inputs: Wiring = ()
     outputs: Wiring = ()
+    appends: Wiring = ()
+    item: str = "item"
+    """With `for_each`, the parameter that is given the item."""
 
 
 @overload
@@ -146,16 +157,22 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
         extract: Extractors that read the step's facts from files when it ends.
         entry: How later steps see those facts.
         optional: If it fails, after its retries, the run goes on.
-        skip_when: A function of the state. If it is true, the step is skipped.
+        when: A function of the state that chooses a branch. If it is false, the step is not taken, and
+            neither is one whose parents were all not taken.
+        skip_when: A function of the state that says the work is already there. Later steps still run.
         idempotent: False for a step that must never run twice, such as one that sends an email.
         for_each: The state key of a list. The step runs once for each item, which is `ctx.item`.
         key: A function that names an item. By default a string or number names itself.
         concurrency: How many items run at once. By default, 32.
+        max_failures: How many items may fail, as a count or as a share such as 0.05. Past that no more
+            start, and the step fails.
         until: A function of the state. The step repeats until it is true.
-        max_rounds: How many rounds `until` may take before the step fails.
+        max_rounds: How many rounds `until` may take.
+        if_exhausted: After that many the step fails, or with `continue` the run goes on with what there is.
         watch: Globs of files that it depends on without opening them itself, as when a subprocess reads
             them. One that starts with `!` also leaves out files that it does open.
         reuse: Take its result from an earlier run if its code, its reads and its files are unchanged.
+        rate_limit: The name of a Prefect global limit, on which each live model call waits.
         **options: Prefect's task options, such as `retries`, `timeout_seconds`, `tags` and hooks.
     """
     if body is None:
@@ -163,7 +180,6 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
     declared = TaskStep(name=getattr(body, "__name__", type(body).__name__), body=body)
     _declare_graph(declared, options, known=_StepOptions.__annotations__)
     _declare_work(declared, options)
-    _declare_fan_out(declared, options)
     declared.task_options = {
         name: value for name, value in options.items() if name in _TaskOptions.__annotations__
     }
@@ -183,6 +199,8 @@ def nested(
     *,
     inputs: Wiring = (),
     outputs: Wiring = (),
+    appends: Wiring = (),
+    item: str | None = None,
     **options: Unpack[_GraphOptions],
 ) -> Step:
     """A step that runs another pipeline as a subflow, with a state of its own and the same ledger.
@@ -192,15 +210,30 @@ def nested(
         inputs: Its parameters: state keys of the same names, `{parameter: state key}`, or a
             function of the state that gives the arguments.
         outputs: What to copy back: its state keys, `{our key: its key}`, or a function of its
-            final state that gives our values.
-        **options: `after`, `name`, `optional`, `skip_when`, `until` and `max_rounds`, as for `step`.
+            final state that gives our values. With `for_each` they go in a list under the step's name.
+        appends: Its lists to add to ours, named as for `outputs`. Parallel steps may add to the same list.
+        item: With `for_each`, the parameter that is given the item. By default, the one called `item`.
+        **options: `after`, `name`, `optional`, `when`, `skip_when`, and those of loops and fan-outs,
+            as for `step`.
     """
     name = getattr(pipeline, "__name__", "nested")
-    declared = NestedStep(name=name, flow=pipeline, inputs=inputs, outputs=outputs)
+    declared = NestedStep(
+        name=name, flow=pipeline, inputs=inputs, outputs=outputs, appends=appends, item=item or "item"
+    )
     _declare_graph(declared, options, known=_GraphOptions.__annotations__)
-    for option, wiring in (("inputs", inputs), ("outputs", outputs)):
+    for option, wiring in (("inputs", inputs), ("outputs", outputs), ("appends", appends)):
         if isinstance(wiring, str) or not (callable(wiring) or isinstance(wiring, Sequence | Mapping)):
             declared.faults.append(f"{option} must be a list of keys, a dict or a function.")
+    if item is not None and declared.for_each is None:
+        declared.faults.append("item needs for_each.")
+    if declared.for_each is None and (both := _named_keys(outputs) & _named_keys(appends)):
+        declared.faults.append(f"{min(both)!r} cannot be in both outputs and appends.")
+    if declared.for_each is not None and declared.name in _named_keys(appends):
+        declared.faults.append(f"{declared.name!r} takes the items' outputs, so it cannot be in appends.")
+    if declared.for_each is not None and declared.item in _named_keys(inputs):
+        declared.faults.append(
+            f"the parameter {declared.item!r} is given the item, so it cannot be in inputs."
+        )
     declared.code = fingerprint(declared.skip_when)
     return declared
 
@@ -208,6 +241,15 @@ def nested(
 def unknown_option(option: str, known: Iterable[str]) -> str:
     near = difflib.get_close_matches(option, list(known), n=1)
     return f"{option!r} is not an option." + (f" Did you mean {near[0]!r}?" if near else "")
+
+
+def _named_keys(wiring: Wiring) -> set[str]:
+    """On the receiving side. Those of a function are not known."""
+    return (
+        {key for key in wiring if isinstance(key, str)}
+        if isinstance(wiring, list | tuple | Mapping)
+        else set()
+    )
 
 
 def _declare_graph(declared: Step, options: _GraphOptions, known: Iterable[str]) -> None:
@@ -224,16 +266,26 @@ def _declare_graph(declared: Step, options: _GraphOptions, known: Iterable[str])
     with _noting_faults(declared):
         declared.after = step_names(options.get("after", ()), "after")
     declared.optional = bool(options.get("optional"))
-    declared.skip_when, declared.until = options.get("skip_when"), options.get("until")
-    for option in ("skip_when", "until", "key"):
+    declared.when, declared.skip_when = options.get("when"), options.get("skip_when")
+    for option in ("when", "skip_when", "until", "key"):
         if options.get(option) is not None and not callable(options.get(option)):
             faults.append(f"{option} must be a function.")
     for option, least in (("max_rounds", 1), ("concurrency", 1), ("retries", 0)):
         if (number := options.get(option)) is not None and (type(number) is not int or number < least):
             faults.append(f"{option} must be a whole number, at least {least}, not {number!r}.")
+    _declare_loop(declared, options)
+    _declare_fan_out(declared, options)
+
+
+def _declare_loop(declared: Step, options: _GraphOptions) -> None:
+    declared.until, declared.max_rounds = options.get("until"), options.get("max_rounds") or 0
+    declared.if_exhausted = options.get("if_exhausted", "fail")
     if (declared.until is None) != (options.get("max_rounds") is None):
-        faults.append("until and max_rounds go together, so that every loop ends.")
-    declared.max_rounds = options.get("max_rounds") or 0
+        declared.faults.append("until and max_rounds go together, so that every loop ends.")
+    if declared.if_exhausted not in ("fail", "continue"):
+        declared.faults.append(f'if_exhausted must be "fail" or "continue", not {declared.if_exhausted!r}.')
+    elif declared.until is None and declared.if_exhausted == "continue":
+        declared.faults.append("if_exhausted needs until.")
 
 
 def _declare_work(declared: TaskStep, options: _StepOptions) -> None:
@@ -253,18 +305,30 @@ def _declare_work(declared: TaskStep, options: _StepOptions) -> None:
     timeout = options.get("timeout_seconds")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         faults.append(f"timeout_seconds must be a positive number, not {timeout!r}.")
+    declared.rate_limit = options.get("rate_limit")
+    if declared.rate_limit is not None and not (isinstance(declared.rate_limit, str) and declared.rate_limit):
+        faults.append(f"rate_limit must be the name of a Prefect global limit, not {declared.rate_limit!r}.")
     declared.idempotent, declared.reuse = bool(options.get("idempotent", True)), bool(options.get("reuse"))
     for option in ("retries", "reuse"):
         if options.get(option) and not declared.idempotent:
             faults.append(f"it is not idempotent, so it cannot have {option}.")
 
 
-def _declare_fan_out(declared: TaskStep, options: _StepOptions) -> None:
+def _declare_fan_out(declared: Step, options: _GraphOptions) -> None:
     declared.for_each = options.get("for_each")
     declared.key, declared.concurrency = options.get("key"), options.get("concurrency")
+    declared.max_failures = limit = options.get("max_failures")
+    is_count, is_share = type(limit) is int and limit >= 0, isinstance(limit, float) and 0 <= limit < 1
+    if limit is not None and not (is_count or is_share):
+        declared.faults.append(
+            f"max_failures must be a count, or a share below 1 such as 0.05, not {limit!r}."
+        )
+    if limit is not None and declared.optional:
+        declared.faults.append("optional excuses every item, so it cannot have max_failures too.")
     if declared.for_each is None:
+        needing = ("key", "concurrency", "max_failures")
         declared.faults += [
-            f"{option} needs for_each." for option in ("key", "concurrency") if options.get(option)
+            f"{option} needs for_each." for option in needing if options.get(option) is not None
         ]
     elif not isinstance(declared.for_each, str):
         declared.faults.append("for_each must be the state key of a list.")

@@ -9,6 +9,8 @@ from typing import Any
 from uuid import UUID
 
 from prefect.client.schemas.objects import FlowRun
+from prefect.concurrency.asyncio import rate_limit as async_rate_limit
+from prefect.concurrency.sync import rate_limit
 from prefect.exceptions import PrefectSignal
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
@@ -16,6 +18,7 @@ from prefect_agentcore.pipelines._declare import NestedStep, TaskStep
 from prefect_agentcore.pipelines._prefect._earlier_attempts import earlier_attempts, note_not_begun
 from prefect_agentcore.pipelines._prefect._forms import store_submitted
 from prefect_agentcore.pipelines._prefect._handles import LoopAllowance
+from prefect_agentcore.pipelines._prefect._rate_limits import check_rate_limit
 from prefect_agentcore.pipelines._prefect._settling import settle
 from prefect_agentcore.pipelines._prefect._subflows import run_subflow
 from prefect_agentcore.pipelines._prefect._tasks import run_task, show_task
@@ -35,6 +38,12 @@ class PrefectReporter:
     def __init__(self, level: Publish) -> None:
         self._level = level
 
+    def wait_for_rate(self, limit: str) -> None:
+        rate_limit(limit, strict=True)
+
+    async def await_rate(self, limit: str) -> None:
+        await async_rate_limit(limit, strict=True)
+
     def verdict(self, name: str, fields: dict[str, Any]) -> None:
         emit_verdict(fields, name=name, level=self._level)
 
@@ -48,6 +57,7 @@ class PrefectOrchestrator:
     """
 
     signals = (PrefectSignal,)
+    check_rate_limit = staticmethod(check_rate_limit)
 
     def __init__(self, runner: TaskRunner[Any], attempts: Sequence[FlowRun], level: Publish) -> None:
         self.reporter = PrefectReporter(level)

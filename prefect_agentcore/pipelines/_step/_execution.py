@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, digest, settled
-from prefect_agentcore.agents import CallLog, Halted, Interruption, stop_of
+from prefect_agentcore.agents import CallLog, Halted, Interruption, Rate, stop_of
 from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
@@ -120,6 +120,7 @@ class Execution:
             meter=setup.stop.meter,
             secrets=setup.secrets,
             warn=setup.reporter.warn,
+            rate=Rate(self.step.rate_limit, setup.reporter) if self.step.rate_limit else None,
         )
         if setup.journal.turn > 1:
             calls.load(lambda: {self._basis_now(), *map(self._basis, self.assignment.unchanged_files)})
@@ -243,6 +244,7 @@ class Execution:
             told=Told(prompt=self.view.prompt, omitted=self.view.omitted),
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
             answered=attempt.answered,
+            effects=tuple(sorted(self._calls.effects)),
             tickets=attempt.ticket_refs(),
             seconds=round(time.monotonic() - self._started, 3),
         )
@@ -255,6 +257,11 @@ class Execution:
             record, results=results, paid=calls.paid, replayed=calls.replayed, models=calls.models
         )
         post(self.setup, record)
+        if status == "done" and self.step.rate_limit and not self._calls.has_met_a_model:
+            self.setup.warn_once(
+                f"Step {self.step.name!r} has a rate_limit, but made no model call that could wait on it. "
+                "Give its client http_client(), or its agent the adapter."
+            )
         return record
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:

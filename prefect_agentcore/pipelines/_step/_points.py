@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -26,6 +26,8 @@ class Point:
     reach: Reach = field(default_factory=Reach)
     edits: tuple[StepEdit, ...] = ()
     """With `track_files`, the ancestors that changed files."""
+    is_taken: bool = True
+    """False on a branch that a `when` did not choose."""
     task_runs: tuple[UUID, ...] = ()
     """Where Prefect's graph draws the incoming edges from."""
     led_by: dict[str, str] = field(default_factory=dict)
@@ -53,6 +55,11 @@ class Slot:
     def pipeline(self) -> str:
         """What the paths of its pipeline's steps start with."""
         return "".join(f"{part.name}/" for part in self.id[:-1])
+
+    def member(self, position: int, **identity: Any) -> Slot:
+        """An item, a round or a commit of ours in the group that this slot closes."""
+        id_ = (*self.id[:-1], replace(self.id[-1], **identity))
+        return Slot(id_, (*self.order[:-1], position), self.start)
 
     def reader(self) -> StateReader:
         return StateReader(self.start.snapshot, self.namespace)

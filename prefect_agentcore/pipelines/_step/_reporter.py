@@ -1,4 +1,4 @@
-"""How a step speaks to whoever watches the run."""
+"""How a step speaks to the orchestrator, and to whoever watches the run."""
 
 from typing import Any, Protocol
 
@@ -12,6 +12,11 @@ class Reporter(Protocol):
 
     def is_server_fault(self, error: BaseException) -> bool:
         """Whether this very error says that the orchestrator's server is away or failing."""
+
+    def wait_for_rate(self, limit: str) -> None:
+        """Until the named rate limit, which all workers share, lets one more call through."""
+
+    async def await_rate(self, limit: str) -> None: ...
 
     def verdict(self, name: str, fields: dict[str, Any]) -> None:
         """Announce a verdict, without waiting. No other verdict of any run has that name."""

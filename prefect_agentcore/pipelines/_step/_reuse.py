@@ -86,6 +86,7 @@ class Reuse:
             turn=0,
             reason=None,
             touched={},
+            effects=(),
             files=folder.result(self._setup.secrets.mask) if folder else None,
             series=self._execution.assignment.series,
             led_by=self._slot.start.led_by,

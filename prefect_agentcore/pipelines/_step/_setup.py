@@ -49,6 +49,13 @@ class Setup:
     stop: StopSignal
     reporter: Reporter
     tools: ToolCodes = field(default_factory=ToolCodes)
+    warned: set[str] = field(default_factory=set)
+
+    def warn_once(self, message: str) -> None:
+        """In this process, as for all the items of a fan-out."""
+        if message not in self.warned:
+            self.warned.add(message)
+            self.reporter.warn(message)
 
     @property
     def local_stores(self) -> list[Path]:

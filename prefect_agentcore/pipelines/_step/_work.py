@@ -19,6 +19,7 @@ class Work(Protocol):
     optional: bool
     idempotent: bool
     for_each: str | None
+    rate_limit: str | None
     watch: tuple[str, ...]
     extractors: tuple[Extractor, ...]
     extractors_code: str

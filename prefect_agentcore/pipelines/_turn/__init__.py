@@ -3,6 +3,7 @@
 from prefect_agentcore.pipelines._turn._dry_run import Planned as Planned, dry_run as dry_run
 from prefect_agentcore.pipelines._turn._lost_record import EarlierAttempts as EarlierAttempts
 from prefect_agentcore.pipelines._turn._opening import (
+    Flags as Flags,
     TurnRequest as TurnRequest,
     check_same_pipeline as check_same_pipeline,
     requested as requested,

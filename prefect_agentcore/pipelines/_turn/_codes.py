@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from prefect_agentcore._common import first_names
+from prefect_agentcore._common import digest, first_names
 from prefect_agentcore._sources import (
     Closure,
     Code,
@@ -16,7 +16,7 @@ from prefect_agentcore._sources import (
     edited_since_import,
     shown,
 )
-from prefect_agentcore.pipelines._declare import Definition, TaskStep
+from prefect_agentcore.pipelines._declare import Definition, Step, TaskStep
 from prefect_agentcore.pipelines._step import Deps, without_left_out
 from prefect_agentcore.runs import StepRecord
 
@@ -34,6 +34,8 @@ class StepCodes:
             step: self._settled(self._reader.code_of(step.closure))
             for step in definition.task_steps().values()
         }
+        steps = (step for _, pipeline in definition.walk() for step in pipeline.steps if step.when)
+        self._whens = {step: digest(self._reader.code_of(Closure(step.when)).digests) for step in steps}
         factories = definition.inherited("deps")
         # Pipelines that have the same factory share what it makes.
         deps = {id(each): Deps(each, self._deps_code(each)) for each in factories.values()}
@@ -46,6 +48,9 @@ class StepCodes:
 
     def of(self, step: TaskStep) -> Code:
         return self._codes[step]
+
+    def of_when(self, step: Step) -> str:
+        return self._whens[step]
 
     def completed(self, step: TaskStep, record: StepRecord) -> StepRecord:
         """A record of format 1 with today's code and the files that this names, so that later edits count.
@@ -77,4 +82,4 @@ class StepCodes:
     def _deps_code(self, factory: object) -> Code:
         """Its source alone. The values that it holds are often addresses and keys, which change no result."""
         code = self._settled(self._reader.source_of(Closure(factory)))
-        return replace(code, digests={deps_label(label): digest for label, digest in code.digests.items()})
+        return replace(code, digests={deps_label(label): each for label, each in code.digests.items()})

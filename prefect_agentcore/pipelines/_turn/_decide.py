@@ -32,7 +32,7 @@ class Wait:
 
 @dataclass(frozen=True)
 class KeepFailure:
-    """It failed, and the optional group around it has been excused for that."""
+    """It failed, and the group around it has gone on without it."""
 
     record: StepRecord
 
@@ -76,6 +76,7 @@ def decide(
     answered: Container[str] = (),
     force: bool = False,
     keep_failure: bool = False,
+    retry_failed: bool = False,
     led_to_effects: Container[str] = (),
 ) -> Decision:
     """What to do with one step, or with one item or round of it.
@@ -83,11 +84,12 @@ def decide(
     Args:
         answered: The keys of the questions that have an answer.
         force: Whether a person has said that a non-idempotent step may run again.
-        keep_failure: Whether an optional group around it has failed before, and been excused.
+        keep_failure: Whether a group around it has gone on without it, if it failed.
+        retry_failed: Whether a person has said that failures which were excused are to be tried again.
         led_to_effects: The tokens of the finished non-idempotent steps, and of their ancestors.
     """
     record = trail.current
-    if record is None or record.status == "void":
+    if record is None or record.status == "void" or record.structural:
         return _run(step, trail, inputs, force, "it has not finished")
     if record.parents != inputs.parents:
         return _run(step, trail, inputs, force, "a step before it has changed")
@@ -95,7 +97,7 @@ def decide(
         return _run(step, trail, inputs, force, "it was interrupted", continues=record)
 
     stale = why_stale(record, inputs)
-    if record.complete:
+    if record.complete and not (record.tolerated and retry_failed):
         is_spared = stale is not None and stale.is_indirect and record.token in led_to_effects
         if stale and not is_spared:
             return _run(step, trail, inputs, force, stale.reason, outdates=record)
@@ -110,7 +112,7 @@ def decide(
     if not stale:
         if record.questions and not any(question_key(each) in answered for each in record.questions):
             return Wait()
-        if record.status == "failed" and keep_failure:
+        if record.status == "failed" and keep_failure and not retry_failed:
             return KeepFailure(record)
     continues = record if has_same_inputs(record, inputs) else None
     return _run(step, trail, inputs, force, "it has not finished", continues=continues)
@@ -118,7 +120,15 @@ def decide(
 
 def needs_force(step: TaskStep, trail: Trail) -> bool:
     """Whether running the step again could repeat an effect."""
-    return not step.idempotent and trail.may_have_acted
+    return bool(_inherited_effects(trail)) or (not step.idempotent and trail.may_have_acted)
+
+
+def _inherited_effects(trail: Trail) -> list[str]:
+    """The non-idempotent calls that it made in the source of a rerun. This run cannot replay those."""
+    records = [record for record in trail.records() if record.status != "void" or record.effects]
+    if any(record.turn for record in records):
+        return []
+    return [name for record in records for name in record.effects]
 
 
 def tokens_behind_effects(trails: Collection[Trail]) -> set[str]:
@@ -170,6 +180,10 @@ def _run(
 
 
 def _refusal(step: TaskStep, trail: Trail, label: str, run: RunAnew) -> str:
+    if effects := _inherited_effects(trail):
+        return (
+            f"Step {label!r} has called {effects[0]}(), which is not idempotent. Pass --force to repeat it."
+        )
     problem = f"Step {label!r} is not idempotent, and "
     if trail.current and trail.current.status in ("started", "stopped"):
         problem += "was interrupted, so nobody knows what it did."

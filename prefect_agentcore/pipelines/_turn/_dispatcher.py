@@ -32,9 +32,11 @@ from prefect_agentcore.pipelines._turn._decide import (
 )
 from prefect_agentcore.pipelines._turn._earlier_files import learn_earlier_files
 from prefect_agentcore.pipelines._turn._log import TurnLog
+from prefect_agentcore.pipelines._turn._opening import Flags
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome, drawn_from
 from prefect_agentcore.pipelines._turn._port import Orchestrator
 from prefect_agentcore.pipelines._turn._restoring import Restorer
+from prefect_agentcore.pipelines._turn._running import RunningList
 from prefect_agentcore.pipelines._turn._staleness import Inputs, WorkFolder
 from prefect_agentcore.pipelines._turn._workspace import Workspace
 from prefect_agentcore.results import Entry
@@ -45,7 +47,7 @@ class Dispatcher:
     """Restores, skips, reuses, refuses or runs each step that the scheduler reaches.
 
     Args:
-        force: Whether non-idempotent steps may run again.
+        flags: What a person has asked of this turn.
         edited_since: Whether files that differ from the ledger's are someone's edits since the last turn.
     """
 
@@ -57,17 +59,18 @@ class Dispatcher:
         codes: StepCodes,
         workspace: Workspace,
         *,
-        force: bool,
+        flags: Flags,
         edited_since: bool,
     ) -> None:
         self.restorer = Restorer(setup, log, orchestrator)
         self.workspace = workspace
+        self.codes = codes
+        self.running = RunningList(setup.journal)
         self._setup = setup
         self._log = log
         self._orchestrator = orchestrator
-        self._force = force
+        self._flags = flags
         self._edited_since = edited_since or workspace.has_outside_edits
-        self._codes = codes
         self._warn_once = cache(setup.reporter.warn)
         self._watch_checked: set[str] = set()
         learn_earlier_files(setup, log.trails.values())
@@ -83,15 +86,16 @@ class Dispatcher:
             self._log.trail(slot.id),
             inputs,
             answered=self._setup.answers,
-            force=self._force,
+            force=self._flags.force,
             keep_failure=keep_failure,
+            retry_failed=self._flags.retry_failed,
             led_to_effects=self._led_to_effects,
         )
         match decision:
             case Restore(record, warning):
                 if warning:
                     self._warn_once(warning)
-                return self.restorer.restore(step, slot, self._codes.completed(step, record))
+                return self.restorer.restore(step, slot, self.codes.completed(step, record))
             case Wait():
                 return Halt(waiting=True)
             case KeepFailure(record):
@@ -178,7 +182,7 @@ class Dispatcher:
             label=slot.label,
             parents=slot.start.tokens,
             codes=tuple(code if version is None else digest(code, version) for code in codes),
-            uses={**self._setup.deps[slot.pipeline].code.digests, **self._codes.of(step).digests},
+            uses={**self._setup.deps[slot.pipeline].code.digests, **self.codes.of(step).digests},
             given="" if step.for_each is None else digest(slot.item),
             state=slot.start.snapshot,
             watch=step.watch,
@@ -211,9 +215,9 @@ class Dispatcher:
             execution=name,
             turn=self._setup.journal.turn,
             codes=inputs.codes,
-            sources=self._codes.of(step),
+            sources=self.codes.of(step),
             is_idempotent=step.idempotent,
-            is_forced=self._force,
+            is_forced=self._flags.force,
             was_stale=run.outdates is not None,
             given=inputs.given,
             reads=reads,
@@ -240,10 +244,11 @@ class Dispatcher:
         reuse = await asyncio.to_thread(Reuse, execution) if step.reuse else None
         rerun = self._setup.manifest.rerun
         is_chosen = rerun is not None and lies_in(slot.id, rerun.from_step)
-        completed = partial(self._codes.completed, step)
+        completed = partial(self.codes.completed, step)
         if reuse and not is_chosen and (reused := await asyncio.to_thread(reuse.take, completed)):
             return self._accept(execution, reused, self.restorer.show(step, slot, reused))
-        result, task_run = await self._orchestrator.run(step, execution)
+        with self.running.listing(slot.id):
+            result, task_run = await self._orchestrator.run(step, execution)
         if isinstance(result, BaseException):
             return await self._failed(execution, result, task_run)
         if reuse:

@@ -12,7 +12,7 @@ from prefect_agentcore.pipelines._turn._decide import RunAnew
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
 from prefect_agentcore.pipelines._turn._in_process import InProcess
 from prefect_agentcore.pipelines._turn._log import TurnLog
-from prefect_agentcore.pipelines._turn._opening import Opening, TurnRequest
+from prefect_agentcore.pipelines._turn._opening import Flags, Opening, TurnRequest
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation
 from prefect_agentcore.pipelines._turn._rerun_source import RerunSource
@@ -110,7 +110,7 @@ class _Planner(Dispatcher):
     def __init__(
         self, setup: Setup, log: TurnLog, orchestrator: InProcess, codes: StepCodes, workspace: Workspace
     ) -> None:
-        super().__init__(setup, log, orchestrator, codes, workspace, force=False, edited_since=False)
+        super().__init__(setup, log, orchestrator, codes, workspace, flags=Flags(), edited_since=False)
         self._starts: list[tuple[Slot, str]] = []
 
     async def start(

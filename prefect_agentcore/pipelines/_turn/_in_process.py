@@ -32,6 +32,12 @@ class LogReporter:
     def is_server_fault(self, error: BaseException) -> bool:
         return False
 
+    def wait_for_rate(self, limit: str) -> None:
+        """Limits are kept by a server."""
+
+    async def await_rate(self, limit: str) -> None:
+        pass
+
     def verdict(self, name: str, fields: dict[str, Any]) -> None:
         self.log(f"{fields['tool']}: {fields['decision']}. {fields['reason']}")
 
@@ -64,6 +70,9 @@ class InProcess:
 
     def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
         """It keeps nothing between turns."""
+
+    def check_rate_limit(self, name: str, step: str) -> None:
+        pass
 
     def earlier_attempts(self) -> EarlierAttempts | None:
         return None

@@ -175,6 +175,7 @@ class TurnLog:
             history=first.absorb(entry for history in others for entry in history.entries.values()),
             reach=Reach.union(branch.reach for branch in branches),
             edits=tuple({edit.order: edit for branch in branches for edit in branch.edits}.values()),
+            is_taken=any(branch.is_taken for branch in branches),
             task_runs=tuple(dict.fromkeys(task_run for branch in branches for task_run in branch.task_runs)),
         )
 
@@ -196,5 +197,5 @@ class TurnLog:
 
 def _groups_around(id_: StepId) -> Iterator[StepId]:
     for depth, part in enumerate(id_):
-        if depth + 1 < len(id_) or (part != Part(part.name) and part.phase != "set"):
+        if depth + 1 < len(id_) or (part != Part(part.name) and part.phase not in ("set", "when")):
             yield (*id_[:depth], Part(part.name))

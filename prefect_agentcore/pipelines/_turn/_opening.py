@@ -7,7 +7,7 @@ import shlex
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -50,9 +50,19 @@ from prefect_agentcore.runs import (
     Part,
     StepId,
     Trail,
+    TurnRecord,
     read_bill,
     totals_of,
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """What a person asks of one turn. They mean what `resume`'s arguments do."""
+
+    force: bool = False
+    keep_files: bool = False
+    retry_failed: bool = False
 
 
 @dataclass(kw_only=True)
@@ -65,8 +75,9 @@ class TurnRequest:
     run_id: str | None = None
     dead_turn: int | None = None
     """A turn that has just been seen to be over, so nobody need wait for its heartbeat again."""
-    force: bool = False
-    keep_files: bool = False
+    flags: Flags = field(default_factory=Flags)
+    max_tokens: int | None = None
+    max_cost: float | None = None
     source: RerunSource | None = None
 
 
@@ -118,6 +129,15 @@ class Opening:
     @property
     def location(self) -> str:
         return location_of(self._store)
+
+    def settle_caps(self, last: TurnRecord | None) -> None:
+        """A cap that a resume gives holds for later turns too, until another is given."""
+        given = [each for each in (self._request, last and last.claim) if each]
+        self.claim = replace(
+            self.claim,
+            max_tokens=next((each.max_tokens for each in given if each.max_tokens), None),
+            max_cost=next((each.max_cost for each in given if each.max_cost), None),
+        )
 
     def initial(self, trails: Mapping[StepId, Trail]) -> Initial:
         rerun = self.manifest.rerun if self.manifest else self.source and self.source.rerun
@@ -209,7 +229,10 @@ class Opening:
         return resolve_ledger(None if results is True else results, self._store, self.folder.run_id)
 
     def _meter(self, trails: Mapping[StepId, Trail]) -> Meter:
-        meter = Meter(self.definition.max_tokens, self.definition.max_cost)
+        meter = Meter(
+            self.claim.max_tokens or self.definition.max_tokens,
+            self.claim.max_cost or self.definition.max_cost,
+        )
         if self.manifest and (meter.max_tokens or meter.max_cost):
             meter.by_execution["earlier turns"] = read_bill(self.folder, totals_of(trails.values())).paid
         return meter

@@ -64,6 +64,9 @@ class Orchestrator(Protocol):
     def take_over(self, folder: Folder, last: TurnRecord, claim: Claim) -> None:
         """Collect what the last turn left with the orchestrator: answers in a form, and open task runs."""
 
+    def check_rate_limit(self, name: str, step: str) -> None:
+        """Raise `InvalidInputError` unless calls can wait on a limit of this name."""
+
     def earlier_attempts(self) -> EarlierAttempts | None:
         """What this flow run did before, if it has run before."""
 

@@ -95,10 +95,12 @@ def _traces_of(execution: ExecutionRecords, kept: StepRecord | None) -> list[Ste
     record = finished or started
     if record is None:
         return []
-    void = StepRecord(step=record.step, status="void", order=record.order, touched=record.touched)
+    void = StepRecord(
+        step=record.step, status="void", order=record.order, touched=record.touched, effects=record.effects
+    )
     if started and execution.may_have_acted:
         return [started, void]
-    return [void] if record.touched else []
+    return [void] if record.touched or record.effects else []
 
 
 def _refuse_inner_keys(values: Mapping[str, Any], trails: Mapping[StepId, Trail], from_step: str) -> None:

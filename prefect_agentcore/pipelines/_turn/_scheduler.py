@@ -29,17 +29,19 @@ from prefect_agentcore.pipelines._declare import (
     definition_of,
     validated,
 )
-from prefect_agentcore.pipelines._state import Snapshot, StateReader, Transaction, changed_reads
+from prefect_agentcore.pipelines._state import Snapshot, State, StateReader, Transaction, changed_reads
 from prefect_agentcore.pipelines._step import LAST, Point, Setup, Slot
+from prefect_agentcore.pipelines._turn._batches import FailureBudget, failures_note
+from prefect_agentcore.pipelines._turn._branches import NO_PARENT_TAKEN, WHEN_IS_FALSE, Branches
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome, drawn_from
 from prefect_agentcore.pipelines._turn._parameters import stored_parameters
 from prefect_agentcore.pipelines._turn._port import Orchestrator
-from prefect_agentcore.pipelines._turn._wiring import items_by_key, wired
+from prefect_agentcore.pipelines._turn._wiring import appended, items_by_key, wired
 from prefect_agentcore.results import Reach
-from prefect_agentcore.runs import INPUT, Part, StepId, namespace_of
+from prefect_agentcore.runs import INPUT, UNCHECKED, Part, StepId, namespace_of
 
 _Result = TypeVar("_Result")
 
@@ -72,9 +74,12 @@ class Scheduler:
         self._dispatcher = dispatcher
         self._orchestrator = orchestrator
         self._workspace = dispatcher.workspace
+        self._branches = Branches(log, dispatcher.codes, dispatcher.workspace, orchestrator)
 
     async def run(self, initial: Initial) -> Outcome:
+        listing = asyncio.create_task(self._dispatcher.running.keep_stored())
         outcome = await self._pipeline(initial, _Frame(), Point(), {})
+        listing.cancel()
         self._dispatcher.restorer.show_the_rest()
         if isinstance(outcome, Point):
             await self._workspace.finish(outcome)
@@ -125,12 +130,20 @@ class Scheduler:
         return Halt.of(halts) or await self._join(last)
 
     async def _step(self, step: Step, slot: Slot, frame: _Frame) -> Outcome:
+        if not slot.start.is_taken:
+            return self._branches.pass_over(step, slot, NO_PARENT_TAKEN)
         rerun = self._setup.manifest.rerun
         if rerun and not frame.id and (values := rerun.patches.get(step.name)):
-            patched = self._set(_member(slot, 0, phase="set"), values, {})
+            patched = self._set(slot.member(0, phase="set"), values, {})
             if isinstance(patched, Halt):
                 return patched
             slot = replace(slot, start=patched)
+        if step.when:
+            is_chosen = await self._contained(slot, self._branches.is_chosen(step, slot))
+            if isinstance(is_chosen, Halt):
+                return self._close_halted(step, slot, is_chosen)
+            if not is_chosen:
+                return self._branches.pass_over(step, slot, WHEN_IS_FALSE)
         if isinstance(step, TaskStep) and not step.is_group:
             return await self._dispatcher.dispatch(step, slot, keep_failure=frame.keep_failures)
         return await self._group(step, slot, frame)
@@ -149,10 +162,10 @@ class Scheduler:
         keep_failures = frame.keep_failures or bool(step.optional and closing and closing.tolerated)
         if step.until:
             return await self._loop(step, slot, keep_failures)
-        if isinstance(step, TaskStep):
+        if step.for_each is not None:
             outcome = await self._contained(slot, self._fan_out(step, slot, keep_failures))
-            return self._close(step, slot, slot.start, outcome)
-        outcome = await self._once(step, slot, keep_failures)
+        else:
+            outcome = await self._once(step, slot, keep_failures)
         if isinstance(outcome, Halt):
             return self._close_halted(step, slot, outcome)
         return outcome
@@ -182,34 +195,69 @@ class Scheduler:
             outcome, self._orchestrator.show("Skipped", step.name, slot.label, slot.start.task_runs)
         )
 
-    async def _fan_out(self, step: TaskStep, slot: Slot, keep_failures: bool) -> Outcome:
+    async def _fan_out(self, step: Step, slot: Slot, keep_failures: bool) -> Outcome:
+        """Gives the point after its closing commit, or a halt that is yet to be recorded."""
         state = slot.reader()
         items = await asyncio.to_thread(items_by_key, step, state)
         self.widths[slot.id] = len(items)
-        opening = _member(slot, 1, phase="start")
-        opened = self._set(opening, {step.name: []}, state.reads)
-        if isinstance(opened, Halt) or not items:
+        opened = self._open_fan_out(step, slot, state.reads)
+        if isinstance(opened, Halt):
+            return opened
+        budget = FailureBudget(step, len(items))
+        closing = self._log.trail(slot.id).current
+        keep_failures |= bool(budget.allowed and closing and closing.status in ("done", "waiting"))
+        room = asyncio.Semaphore(step.concurrency or DEFAULT_CONCURRENCY)
+        members = {
+            key: replace(slot.member(position, item=key), start=opened, item=items[key])
+            for position, key in enumerate(items, 2)
+        }
+
+        async def run(key: str) -> Outcome | None:
+            async with room:
+                if budget.is_spent:
+                    return None
+                outcome = await self._item(step, members[key], keep_failures)
+                return None if budget.excuses(key, outcome) else outcome
+
+        outcomes = [each for each in await asyncio.gather(*map(run, members)) if each]
+        if budget.is_spent:
+            outcomes.append(self._fail(slot, budget.error(slot.label, self._setup.describe)))
+        joined = await self._join(outcomes or [opened])
+        if isinstance(joined, Halt):
+            return joined
+        records = ((key, self._log.trail(member.id).current) for key, member in members.items())
+        note = failures_note(
+            [key for key, record in records if record and record.status == "failed"], len(items)
+        )
+        if note:
+            self._setup.reporter.warn(
+                f"Step {slot.label!r} goes on, but {note} `resume --retry-failed` retries them."
+            )
+        return self._set(replace(slot, start=_left(slot.start, joined)), {}, {}, reason=note)
+
+    def _open_fan_out(self, step: Step, slot: Slot, reads: dict[str, str]) -> Outcome:
+        """The commit that starts the list of results."""
+        width, opening = self.widths[slot.id], slot.member(1, phase="start")
+        opened = self._set(opening, {step.name: []}, reads, width=width)
+        if isinstance(opened, Halt):
             return opened
         sources = opened.task_runs
-        if len(sources) * len(items) > len(sources) + len(items) + _MAX_SPARE_EDGES:
+        if len(sources) * width > len(sources) + width + _MAX_SPARE_EDGES:
             # Edges from every source to every item would grow with the product. They meet in one task.
             junction = self._orchestrator.show("Joined", step.name, opening.label, sources)
-            opened = replace(opened, task_runs=(junction,))
-        room = asyncio.Semaphore(step.concurrency or DEFAULT_CONCURRENCY)
+            return replace(opened, task_runs=(junction,))
+        return opened
 
-        async def run(position: int, key: str) -> Outcome:
-            member = replace(_member(slot, position, item=key), start=opened, item=items[key])
-            async with room:
-                return await self._once(step, member, keep_failures)
-
-        return await self._join(
-            await asyncio.gather(*(run(position, key) for position, key in enumerate(items, 2)))
-        )
+    async def _item(self, step: Step, member: Slot, keep_failures: bool) -> Outcome:
+        outcome = await self._once(step, member, keep_failures)
+        if isinstance(step, NestedStep) and isinstance(outcome, Halt):  # A task has recorded how it ended.
+            self._record_halt(member, outcome, optional=False)
+        return outcome
 
     async def _loop(self, step: Step, slot: Slot, keep_failures: bool) -> Outcome:
         reached = replace(slot.start, reach=slot.start.reach.pinned())
         for number in range(1, step.max_rounds + 1):
-            member = replace(_member(slot, number, round=number), start=reached)
+            member = replace(slot.member(number, round=number), start=reached)
             outcome = await self._once(step, member, keep_failures)
             if isinstance(outcome, Halt):
                 return self._close(step, slot, reached, outcome)
@@ -224,6 +272,9 @@ class Scheduler:
             is_met, reached = asked
             if is_met:
                 return self._close(step, slot, reached, reached)
+        if step.if_exhausted == "continue":
+            note = f"It used up its {step.max_rounds} rounds, and the run went on although until is not met."
+            return self._set(replace(slot, start=_left(slot.start, reached)), {}, {}, reason=note)
         exhausted = StepFailedError(
             f"Step {slot.label!r} used up its {step.max_rounds} rounds, and until is not met."
         )
@@ -232,7 +283,8 @@ class Scheduler:
     async def _ask_condition(self, step: Step, after_round: Slot) -> tuple[bool, Point]:
         """Whether a loop ends after a round, and the point to go on from."""
         closing, start = self._log.stored(after_round), after_round.start
-        if closing and closing.status == "done" and not changed_reads(closing.led_by, start.snapshot):
+        was_met = closing is not None and closing.status == "done" and not closing.reason
+        if closing and was_met and not changed_reads(closing.led_by, start.snapshot):
             return True, replace(start, led_by=closing.led_by)
         if onward := self._log.went_on(after_round):
             return False, onward
@@ -243,8 +295,8 @@ class Scheduler:
         return is_met, replace(start, led_by=state.reads)
 
     async def _nested(self, step: NestedStep, slot: Slot, keep_failures: bool) -> Outcome:
-        start, in_loop = slot.start, slot.id[-1].round is not None
-        frame = _Frame(slot.id, slot.order if in_loop else (*slot.order[:-1], 1), keep_failures)
+        start, is_member = slot.start, slot.id[-1] != Part(step.name)
+        frame = _Frame(slot.id, slot.order if is_member else (*slot.order[:-1], 1), keep_failures)
 
         # Go in, with an empty state and the same ledger.
         inside = replace(
@@ -252,6 +304,9 @@ class Scheduler:
         )
         outer_state = slot.reader()
         arguments = await call_off_loop(wired, step.inputs, outer_state, f"inputs of {step.name!r}")
+        if step.for_each is not None:  # An item depends on its own value, not on the rest of the list.
+            arguments = {**arguments, step.item: slot.item}
+            outer_state.reads.setdefault(slot.namespace + step.for_each, UNCHECKED)
         initial = await self._nested_initial(step, validated(step.flow, arguments), frame.input_slot(inside))
         ended, task_run = await self._orchestrator.run_nested(
             step,
@@ -265,10 +320,13 @@ class Scheduler:
         # Come out, with the outer state and the outputs.
         inner_state = StateReader(ended.snapshot, namespace_of(frame.id))
         values = await call_off_loop(wired, step.outputs, inner_state, f"outputs of {step.name!r}")
+        lists = await call_off_loop(appended, step, inner_state)
+        if step.for_each is not None:
+            values, lists = {}, {**lists, step.name: [values]}
         snapshot = replace(start.snapshot, commits=ended.snapshot.commits)
         outside = replace(_left(start, ended), snapshot=snapshot, task_runs=(task_run,))
-        closing = Slot(slot.id, (*slot.order, LAST) if in_loop else slot.order, outside)
-        return self._set(closing, values, inner_state.reads)
+        closing = Slot(slot.id, (*slot.order, LAST) if is_member else slot.order, outside)
+        return self._set(closing, values, inner_state.reads, lists)
 
     async def _nested_initial(self, step: NestedStep, arguments: Mapping[str, Any], slot: Slot) -> Initial:
         definition = definition_of(step.flow)
@@ -293,28 +351,41 @@ class Scheduler:
                 return self._log.withdraw(conflict)
         return joined
 
-    def _set(self, slot: Slot, values: Mapping[str, Any], reads: Mapping[str, str]) -> Outcome:
+    def _set(
+        self,
+        slot: Slot,
+        values: Mapping[str, Any],
+        reads: Mapping[str, str],
+        lists: Mapping[str, Sequence[Any]] | None = None,
+        **fields: Any,
+    ) -> Outcome:
+        """A commit of ours, which sets `values` and appends `lists`. `fields` go in its record."""
         state = Transaction(slot.start.snapshot, slot.namespace, self._setup.secrets, reads)
         state.set_all(values)
-        record = self._log.record(slot, "done", writes=state.commit(), reads=state.reads)
+        for key, items in (lists or {}).items():
+            State(state).append(key, *items)
+        record = self._log.record(slot, "done", writes=state.commit(), reads=state.reads, **fields)
         return self._log.commit_structural(slot, record)
 
     def _close(self, step: Step, slot: Slot, reached: Point, outcome: Outcome) -> Outcome:
-        """End a loop or a fan-out with an empty commit under the step's own name."""
+        """End a loop with an empty commit under the step's own name."""
         if isinstance(outcome, Halt):
             return self._close_halted(step, replace(slot, start=_left(slot.start, reached)), outcome)
         return self._set(replace(slot, start=_left(slot.start, outcome)), {}, {})
 
     def _close_halted(self, step: Step, slot: Slot, halt: Halt) -> Outcome:
+        return self._record_halt(slot, halt, optional=step.optional)
+
+    def _record_halt(self, slot: Slot, halt: Halt, *, optional: bool) -> Outcome:
         if any(failure.fatal for failure in halt.failures) or halt.stopped or halt == Halt():
             return halt
-        if not halt.failures or (step.optional and halt.waiting):
+        if not halt.failures or (optional and halt.waiting):
             self._log.commit_structural(slot, self._log.record(slot, "waiting"))
             return Halt(waiting=True)
         reason = self._setup.describe(halt.failures[0].error)
-        record = self._log.record(slot, "failed", tolerated=step.optional, reason=reason)
+        record = self._log.record(slot, "failed", tolerated=optional, reason=reason)
         outcome = self._log.commit_structural(slot, record)
-        if not step.optional:
+        if not optional:
             return halt
         self._setup.reporter.warn(f"Optional step {slot.label!r} failed, and the run goes on. {reason}")
         return outcome
@@ -338,12 +409,6 @@ class Scheduler:
         """Fail a step for a reason that none of its tasks shows."""
         self._dispatcher.show_failure(slot, error)
         return Halt.failed(slot, error)
-
-
-def _member(group: Slot, position: int, **identity: Any) -> Slot:
-    return Slot(
-        (*group.id[:-1], replace(group.id[-1], **identity)), (*group.order[:-1], position), group.start
-    )
 
 
 def _left(start: Point, end: Point) -> Point:

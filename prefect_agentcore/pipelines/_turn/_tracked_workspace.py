@@ -65,7 +65,6 @@ class TrackedWorkspace(FoldedWorkspace):
         self._real = real
         self._private = private
         self._beside_others = definition.parallel_paths()
-        self._fan_outs = {path for path, step in definition.task_steps().items() if step.for_each is not None}
         self._records: dict[StepId, StepRecord] = {}
         self._overruled: set[str] = set()
         self._lock = threading.Lock()
@@ -80,8 +79,8 @@ class TrackedWorkspace(FoldedWorkspace):
 
     @asynccontextmanager
     async def lend(self, slot: Slot) -> AsyncIterator[Setup]:
-        path = path_of(slot.id).removesuffix(f"/{INPUT}")
-        is_private = path in self._beside_others or path in self._fan_outs
+        is_item = any(part.item is not None for part in slot.id)
+        is_private = is_item or path_of(slot.id).removesuffix(f"/{INPUT}") in self._beside_others
         lent = await asyncio.to_thread(self._open_private if is_private else self._open_real, slot)
         workdir = lent.work_tree.path if is_private else self._setup.workdir
         try:

@@ -23,7 +23,7 @@ from prefect_agentcore.pipelines._turn._endings import (
 from prefect_agentcore.pipelines._turn._entering import enter
 from prefect_agentcore.pipelines._turn._initial import Initial
 from prefect_agentcore.pipelines._turn._log import TurnLog
-from prefect_agentcore.pipelines._turn._opening import Opening, TurnRequest, requested
+from prefect_agentcore.pipelines._turn._opening import Flags, Opening, TurnRequest, requested
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
@@ -92,6 +92,10 @@ class Turn:
     def _take_once(self) -> TurnResult:
         outages = Outages(hold_seconds(), self._orchestrator.reporter.warn)
         opening, last = enter(self._invocation, self._request, self._orchestrator, self._stop)
+        opening.settle_caps(last)
+        for path, step in opening.definition.task_steps().items():
+            if step.rate_limit:
+                self._orchestrator.check_rate_limit(step.rate_limit, path)
         # A function that refuses its parameters must leave no run behind.
         initial = None if opening.manifest or opening.source else opening.initial({})
         with ExitStack() as stack:
@@ -129,9 +133,11 @@ class Turn:
             journal, initial, trails, answers=answers, stop=self._stop, reporter=reporter
         )
 
-        force, keep_files = self._spend_flags()
+        flags = self._spend_flags()
         tracking = ownership.enter_context(ExitStack())
-        workspace = tracking.enter_context(workspace_of(opening, setup, trails.values(), keep_all=keep_files))
+        workspace = tracking.enter_context(
+            workspace_of(opening, setup, trails.values(), keep_all=flags.keep_files)
+        )
 
         # The manifest makes it a run, so what a rerun takes over goes first.
         if source:
@@ -146,7 +152,7 @@ class Turn:
         # After a kill, files that differ may be the killed step's own work and no edits.
         edited_since = bool(source or (last and last.ending))
         dispatcher = Dispatcher(
-            setup, log, self._orchestrator, codes, workspace, force=force, edited_since=edited_since
+            setup, log, self._orchestrator, codes, workspace, flags=flags, edited_since=edited_since
         )
         scheduler = Scheduler(setup, log, dispatcher, self._orchestrator)
         watch = TurnWatch(opening, setup, log, scheduler.widths)
@@ -196,12 +202,11 @@ class Turn:
                 _end(journal, ending)
             raise
 
-    def _spend_flags(self) -> tuple[bool, bool]:
-        """`force` and `keep_files`. Prefect may retry the flow, and a person gave them for this attempt."""
+    def _spend_flags(self) -> Flags:
+        """Prefect may retry the flow, and a person gave them only for this attempt."""
         if self._request is None:
-            return False, False
-        flags = self._request.force, self._request.keep_files
-        self._request.force = self._request.keep_files = False
+            return Flags()
+        flags, self._request.flags = self._request.flags, Flags()
         return flags
 
     def _in_background(self, work: Callable[[], TurnResult], ownership: ExitStack) -> TurnResult:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from prefect_agentcore._common import StepFailedError, settled
-from prefect_agentcore.pipelines._declare import TaskStep, Wiring
+from prefect_agentcore.pipelines._declare import NestedStep, Step, TaskStep, Wiring, definition_of
 from prefect_agentcore.pipelines._state import as_values
+from prefect_agentcore.trace import SEPARATOR
 
 MAX_ITEMS = 100_000
 
 
-def items_by_key(step: TaskStep, state: Mapping[str, Any]) -> dict[str, Any]:
+def items_by_key(step: Step, state: Mapping[str, Any]) -> dict[str, Any]:
     items = state.get(str(step.for_each))
     if not isinstance(items, list):
         found = f"holds a {type(items).__name__}" if step.for_each in state else "is not set"
@@ -22,7 +23,7 @@ def items_by_key(step: TaskStep, state: Mapping[str, Any]) -> dict[str, Any]:
         raise StepFailedError(
             f"Step {step.name!r} has {len(items):,} items; the limit is {MAX_ITEMS:,}. Batch them."
         )
-    if not (step.idempotent or step.key or all(isinstance(item, str | int | float) for item in items)):
+    if not (_is_idempotent(step) or step.key or all(isinstance(item, str | int | float) for item in items)):
         raise StepFailedError(
             f"Step {step.name!r} is not idempotent, so its items need a key=. "
             "Named by position, one could run twice when the list changes."
@@ -33,10 +34,18 @@ def items_by_key(step: TaskStep, state: Mapping[str, Any]) -> dict[str, Any]:
             f"Several items of step {step.name!r} have the key {repeated[0]!r:.200}. "
             "Remove the duplicates, or pass a key= that tells them apart."
         )
+    if isinstance(step, NestedStep) and any(SEPARATOR in key for key in keys):  # Its state keys start so.
+        raise StepFailedError(f"An item of step {step.name!r} has U+001F in its key. Pass a key= without it.")
     return dict(zip(keys, items, strict=True))
 
 
-def _key_of(step: TaskStep, item: object, position: int) -> str:
+def _is_idempotent(step: Step) -> bool:
+    if isinstance(step, NestedStep):
+        return all(inner.idempotent for inner in definition_of(step.flow).task_steps().values())
+    return isinstance(step, TaskStep) and step.idempotent
+
+
+def _key_of(step: Step, item: object, position: int) -> str:
     if step.key:
         return str(step.key(item))
     return str(item if isinstance(item, str | int | float) else position)
@@ -50,3 +59,19 @@ def wired(wiring: Wiring, state: Mapping[str, Any], what: str) -> Mapping[str, A
     if missing := [key for key in sources.values() if key not in state]:
         raise StepFailedError(f"The {what} name the state key {missing[0]!r}, which is not set.")
     return {name: state[key] for name, key in sources.items()}
+
+
+def appended(step: NestedStep, inner: Mapping[str, Any]) -> Mapping[str, list[Any]]:
+    """The lists that a nested pipeline adds to the outer state's. One that it never started adds nothing."""
+    wiring = step.appends
+    if not callable(wiring):
+        sources = wiring if isinstance(wiring, Mapping) else {key: key for key in wiring}
+        lists: Mapping[str, Any] = {name: inner.get(key, []) for name, key in sources.items()}
+    else:
+        lists = wired(wiring, inner, f"appends of {step.name!r}")
+    for name, items in lists.items():
+        if not isinstance(items, list | tuple):
+            raise StepFailedError(
+                f"The appends of {step.name!r} need a list for {name!r}, and got a {type(items).__name__}."
+            )
+    return lists

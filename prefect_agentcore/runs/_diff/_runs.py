@@ -53,7 +53,9 @@ def diff_runs(before: Run, after: Run) -> RunDiff:
     comparer = Comparer(cache(lambda ref: first.digest_of(ref) or second.digest_of(ref)))
     comparison = RunComparison(first, second, comparer)
     records = first.records | second.records
-    steps = sorted((step for step in records if step[-1].phase != "start"), key=lambda s: records[s].order)
+    steps = sorted(
+        (step for step in records if step[-1].phase not in ("start", "when")), key=lambda s: records[s].order
+    )
     return RunDiff(
         state=tuple(comparer.changes(before.state, after.state)),
         facts=tuple(_fact_changes(_facts(first), _facts(second), comparer)),
