@@ -55,6 +55,7 @@ from prefect_agentcore._common._loops import (
 from prefect_agentcore._common._mappings import without_repeats as without_repeats
 from prefect_agentcore._common._per_process import PerProcess as PerProcess
 from prefect_agentcore._common._prices import price as price
+from prefect_agentcore._common._same_data import is_same_data as is_same_data
 from prefect_agentcore._common._secret_files import (
     SECRET_FILES as SECRET_FILES,
     SECRET_FOLDERS as SECRET_FOLDERS,

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from prefect_agentcore._common import InvalidInputError, one_line, shorten
+from prefect_agentcore._common import InvalidInputError, is_same_data, one_line, shorten
 
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
 _MAX_CAUSE_CHARS = 300
@@ -47,7 +46,7 @@ class DurableValues:
             stored = json.loads(
                 self._result_type.dump_json(result, by_alias=True, round_trip=True, warnings=False)
             )
-            is_kept = _is_same(result, self._restored(stored))
+            is_kept = is_same_data(result, self._restored(stored))
         except (TypeError, ValueError, RecursionError) as error:
             problem = _cause(error)
         else:
@@ -94,22 +93,6 @@ def _plain(value: object) -> object:
     if isinstance(value, Iterator):
         raise TypeError("reading an iterator would use it up")
     return to_jsonable_python(value, bytes_mode="base64")
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    """Equal in all that is data. A tuple may have become a list."""
-    if isinstance(first, BaseModel):  # Its private attributes are no data.
-        return type(first) is type(second) and _is_same(dict(first), dict(second))
-    if dataclasses.is_dataclass(first):
-        names = [field.name for field in dataclasses.fields(first)]
-        return type(first) is type(second) and all(
-            _is_same(getattr(first, n), getattr(second, n)) for n in names
-        )
-    if isinstance(first, Mapping) and isinstance(second, Mapping):
-        return first.keys() == second.keys() and all(_is_same(first[name], second[name]) for name in first)
-    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(_is_same, first, second))
-    return bool(first == second)
 
 
 def _cause(error: Exception) -> str:

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Concatenate, TypedDict, Unpack, overload
 
 from prefect_agentcore._sources import Closure, adopt_package_of
 from prefect_agentcore.pipelines._declare._fingerprints import fingerprint
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow
-from prefect_agentcore.pipelines._step import StepContext
+from prefect_agentcore.pipelines._step import BodyParameters, StepContext
 from prefect_agentcore.results import (
     EntryOptions,
     Extractor,
@@ -23,7 +23,7 @@ from prefect_agentcore.results import (
     step_names,
 )
 
-Body = Callable[[StepContext], Any]
+Body = Callable[Concatenate[StepContext, ...], Any]
 Condition = Callable[[Mapping[str, Any]], object]
 Wiring = Sequence[str] | Mapping[str, str] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
@@ -97,6 +97,7 @@ class TaskStep(Step):
     """A step with a body."""
 
     body: Body
+    parameters: BodyParameters = field(default_factory=BodyParameters)
     closure: Closure = field(default_factory=Closure)
     format1_code: str = ""
     """Its fingerprint with the project's paths as they are spelled."""
@@ -138,7 +139,8 @@ def step(**options: Unpack[_StepOptions]) -> Callable[[Body], Step]: ...
 def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step | Callable[[Body], Step]:
     """Make a function of a `StepContext` a step, which runs as a Prefect task. Use it bare or with options.
 
-    A dict that it returns is written to the state.
+    A dict that it returns is written to the state. Each further parameter without a default is given the
+    state key of its name, validated against its annotation. With `for_each`, `item` is given the item.
 
     Args:
         after: The steps that must finish first, or their names.
@@ -171,8 +173,9 @@ def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step |
         declared.task_options["retries"] = 0  # Not the default from Prefect's settings.
     adopt_package_of(body)
     declared.closure = Closure(body, declared.skip_when)
+    declared.closure.objects += declared.parameters.classes()
     declared.closure.note_callers()
-    work = body, declared.skip_when, options.get("version")
+    work = body, declared.skip_when, options.get("version"), *declared.parameters.outline()
     declared.code, declared.format1_code = fingerprint(*work, home=declared.closure.home), fingerprint(*work)
     return declared
 
@@ -238,8 +241,10 @@ def _declare_graph(declared: Step, options: _GraphOptions, known: Iterable[str])
 
 def _declare_work(declared: TaskStep, options: _StepOptions) -> None:
     faults = declared.faults
-    if not _takes_context(declared.body):
-        faults.append("its body must be a function that takes one argument, the context.")
+    if _takes_context(declared.body):
+        declared.parameters = BodyParameters.of(declared.body, faults, has_item=bool(options.get("for_each")))
+    else:
+        faults.append("its body must be a function that takes one argument, the context, before any others.")
     with _noting_faults(declared):
         declared.extractors = as_extractors(options.get("extract", ()))
         declared.extractors_code = fingerprint(*((e.name, e.extract, e.scope) for e in declared.extractors))
@@ -276,7 +281,7 @@ def _takes_context(body: Body) -> bool:
     if not callable(body) or inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
         return False
     try:
-        inspect.signature(body).bind(None)
+        inspect.signature(body).bind_partial(None)
     except TypeError:
         return False
     except ValueError:  # A built-in without a signature.

@@ -9,3 +9,8 @@ from prefect_agentcore.pipelines._state._reads import (
 )
 from prefect_agentcore.pipelines._state._snapshots import Commits as Commits, Snapshot as Snapshot
 from prefect_agentcore.pipelines._state._transaction import Row as Row, Transaction as Transaction
+from prefect_agentcore.pipelines._state._value_types import (
+    ValueType as ValueType,
+    first_problems as first_problems,
+    parameter_type as parameter_type,
+)

@@ -9,6 +9,7 @@ from prefect_agentcore.pipelines._step._faults import (
 )
 from prefect_agentcore.pipelines._step._ledger import as_declared_now as as_declared_now, post as post
 from prefect_agentcore.pipelines._step._loops import task_loop as task_loop
+from prefect_agentcore.pipelines._step._parameters import BodyParameters as BodyParameters
 from prefect_agentcore.pipelines._step._points import LAST as LAST, Point as Point, Slot as Slot
 from prefect_agentcore.pipelines._step._reporter import Reporter as Reporter
 from prefect_agentcore.pipelines._step._reuse import Reuse as Reuse, copy_artifacts as copy_artifacts

@@ -52,6 +52,7 @@ class Execution:
         )
         self._checkpoint_encoder = CheckpointEncoder()
         self._attempt: Attempt | None = None
+        self._bound_body: Callable[[StepContext], Any] = step.body
         self._last_basis: tuple[Digests, str] | None = None
         self._started = time.monotonic()
         self._outcome: StepRecord | None = None
@@ -147,7 +148,10 @@ class Execution:
         return self._outcome is None
 
     def _prepares_slowly(self) -> bool:
-        return bool(self.step.watch or self.folder) or self.setup.journal.turn > 1 or not self.step.idempotent
+        step = self.step
+        if step.watch or self.folder or step.parameters.types:
+            return True
+        return self.setup.journal.turn > 1 or not step.idempotent
 
     def _prepare(self) -> None:
         if self._attempt is None:
@@ -155,9 +159,11 @@ class Execution:
             self.files.start()
         if self.folder:
             self.folder.start_attempt(self._checkpoint.files)
+        self._attempt = self._new_attempt()
+        # Before the start is on record: a step that is refused its arguments has had no effect.
+        self._bound_body = self.step.parameters.bind(self.step.body, self.slot, self._attempt.state)
         if not self.step.idempotent:
             self.setup.journal.record(self.name, self.assignment.record("started"))
-        self._attempt = self._new_attempt()
         self._calls.start_attempt(self._attempt.repeats)
 
     def _new_attempt(self) -> Attempt:
@@ -191,11 +197,11 @@ class Execution:
 
     def _call_body(self, attempt: Attempt) -> object:
         with guarding_loops():
-            return settled(self.step.body(StepContext(attempt)))
+            return settled(self._bound_body(StepContext(attempt)))
 
     async def _await_body(self, attempt: Attempt) -> object:
         with guarding_loops():
-            return await self.step.body(StepContext(attempt))
+            return await self._bound_body(StepContext(attempt))
 
     def _take(self, attempt: Attempt, returned: object) -> None:
         """Write what the body returned."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from prefect_agentcore._sources import Code
+from prefect_agentcore.pipelines._step._parameters import BodyParameters
 from prefect_agentcore.pipelines._step._points import Slot
 from prefect_agentcore.results import Entry, EntryOptions, Extractor
 from prefect_agentcore.runs import Checkpoint, Status, StepRecord
@@ -23,9 +24,10 @@ class Work(Protocol):
     extractors: tuple[Extractor, ...]
     extractors_code: str
     entry: EntryOptions
+    parameters: BodyParameters
 
     @property
-    def body(self) -> Callable[[Any], Any]: ...
+    def body(self) -> Callable[..., Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
