@@ -28,7 +28,7 @@ def test_every_shape_runs_with_no_server(tmp_path, monkeypatch):
     monkeypatch.setattr("httpx.Client.send", refuse)
     monkeypatch.setattr("httpx.AsyncClient.send", refuse)
     run = run_in_process(tmp_path)
-    assert (run.status, len(run.state["trail"])) == ("done", 8)
+    assert (run.status, len(run.state["trail"])) == ("done", 10)
     assert outcome(open_run("in-process")) == outcome(run)
 
 

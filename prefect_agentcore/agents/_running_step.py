@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -61,8 +61,12 @@ class StepSources(Protocol):
     async def store_edits(self) -> None:
         """After a tool call: store what it did to files that steps have read."""
 
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
-        """Whether a stored tool call must be made anew, since its code or a file that it read has changed."""
+    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()) -> bool:
+        """Whether a stored tool call must be made anew, since its code or a file that it read has changed.
+
+        Args:
+            misfits: The tracked files in which the lines that it changed are no longer as it found them.
+        """
 
 
 class RunningStep(Protocol):

@@ -114,6 +114,25 @@ def _after_call(step: RunningStep, folder: TrackedFolder, key: str) -> ToolEdit 
         return folder.after_call(key)
 
 
+def _bring_edit_back(
+    step: RunningStep, folder: TrackedFolder, key: str, effects: Effects, is_outdated: Callable[..., bool]
+) -> bool:
+    """False if the call must be made anew instead."""
+    assert effects.edit is not None
+    if folder.holds(key):
+        return True
+    # Calls that were made at once may be replayed in another order. What this one read comes first.
+    pending = [other for other in effects.edit.builds_on if not folder.holds(other)]
+    if pending and is_outdated(replace(effects, opened={})):
+        return False
+    for other in pending:
+        _bring_files_back(step, folder, other)
+    if is_outdated(effects, misfits=folder.misfits(effects.edit)):
+        return False
+    folder.repeat(key, effects.edit)
+    return True
+
+
 def _bring_files_back(step: RunningStep, folder: TrackedFolder, key: str) -> None:
     """Those of a stored call, after those of the calls that it builds on."""
     call = step.calls.find(key)
@@ -121,8 +140,7 @@ def _bring_files_back(step: RunningStep, folder: TrackedFolder, key: str) -> Non
     if edit and not folder.holds(key):
         for earlier in edit.builds_on:
             _bring_files_back(step, folder, earlier)
-        with step.calls.halting_on_faults():
-            folder.repeat(key, edit)
+        folder.repeat(key, edit)
 
 
 def _is_approved(step: RunningStep, key: str) -> bool:
@@ -140,17 +158,12 @@ def _replayed(
     effects = outcome.effects
     is_outdated = partial(step.sources.must_call_again, tool=tool, approved=_is_approved(step, key))
     if folder and effects.edit:
-        # Calls that were made at once may be replayed in another order. What this one read comes first.
-        pending = [other for other in effects.edit.builds_on if not folder.holds(other)]
-        if pending and is_outdated(replace(effects, opened={})):
-            return None
-        for other in pending:
-            _bring_files_back(step, folder, other)
-    if not (folder and folder.holds(key)) and is_outdated(effects):
+        with step.calls.halting_on_faults():
+            if not _bring_edit_back(step, folder, key, effects, is_outdated):
+                return None
+    elif is_outdated(effects):
         return None
     step.calls.replay(key)
-    if folder and effects.edit:
-        _bring_files_back(step, folder, key)
     if effects != Effects(code=effects.code, acted=effects.acted):
         step.repeat_effects(key, effects)
     return outcome

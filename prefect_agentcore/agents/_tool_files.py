@@ -43,6 +43,9 @@ class TrackedFolder(Protocol):
     def holds(self, key: str) -> bool:
         """Whether the folder has this call's edit."""
 
+    def misfits(self, edit: ToolEdit) -> list[str]:
+        """The files in which the step has come to write other lines than those that the edit changed."""
+
     def repeat(self, key: str, edit: ToolEdit) -> None:
         """Make an earlier attempt's edit again."""
 

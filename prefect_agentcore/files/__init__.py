@@ -1,5 +1,6 @@
 """The work folder's history, on git's plumbing. It knows trees and folders, and nothing of stores."""
 
+from prefect_agentcore.files._merging import Merge as Merge
 from prefect_agentcore.files._blame import Writer as Writer, blame as blame
 from prefect_agentcore.files._changes import (
     ChangedFile as ChangedFile,

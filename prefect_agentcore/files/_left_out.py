@@ -25,13 +25,18 @@ def ignore_rules(folder: Path, ours: Iterable[Path]) -> bytes:
     """The rules that git would not find by itself, since it sees the folder apart from its repository.
 
     Args:
-        ours: Folders of this package that may lie in it, such as a local store.
+        ours: What belongs to the pipeline and may lie in it, such as a local store.
     """
     rules = [*_CACHES.split(), *_INSTALLED.split(), *_users_rules(folder)]
     for path in (each.resolve() for each in ours):
         if folder in path.parents:
-            rules.append("/" + re.sub(r"([*?\[\\ ])", r"\\\1", path.relative_to(folder).as_posix()))
+            rules.append(rule_for(path.relative_to(folder).as_posix()))
     return os.fsencode("\n".join(rules) + "\n")
+
+
+def rule_for(path: str) -> str:
+    """The rule that ignores just this path."""
+    return "/" + re.sub(r"([*?\[\\ ])", r"\\\1", path)
 
 
 def why_left_out(folder: Path, path: str) -> str | None:

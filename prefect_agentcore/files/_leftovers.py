@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from prefect_agentcore.files._changes import ChangedFile, changed_files
 from prefect_agentcore.files._repository import Difference, Repository
 
 MARGIN_SECONDS = 3
@@ -24,27 +25,30 @@ class Lifetime:
     def latest(self) -> float:
         return self.last_sign + MARGIN_SECONDS
 
-    def covers(self, moment: float) -> bool:
-        return self.began <= moment <= self.latest
+    def has_written(self, path: Path) -> bool:
+        """A move changes only the one of these times, and `cp -a` keeps only the other."""
+        status = os.lstat(path)
+        return any(self.began <= moment <= self.latest for moment in (status.st_ctime, status.st_mtime))
 
 
 def is_all_newer(folder: Path, paths: Iterable[str], moment: float) -> bool:
     """Whether the folder and all its files have changed since, as in a new clone or an emptied one."""
-    return all(_changed_at(folder / path) > moment for path in ("", *paths))
+    return all(os.lstat(folder / path).st_ctime > moment for path in ("", *paths))
 
 
 def likeliest_origin(repository: Repository, found: str, candidates: Sequence[str]) -> str:
     """What a folder that the run has not worked in held before anyone edited it.
 
-    It is the closest of the run's versions, the first of equals. A file that is missing is no edit there.
+    It is the version that differs in the fewest lines, the first of equals. A missing file is no edit there.
     """
 
-    def distance(differences: Mapping[str, Difference]) -> tuple[int, int]:
-        return sum(new is not None for _, new in differences.values()), len(differences)
+    def distance(files: Sequence[ChangedFile]) -> tuple[int, int]:
+        there = (file for file in files if file.change != "deleted")
+        return sum(file.lines_added + file.lines_removed or 1 for file in there), len(files)
 
-    compared = {tree: repository.differences(tree, found) for tree in dict.fromkeys(candidates)}
+    compared = {tree: changed_files(repository, tree, found) for tree in dict.fromkeys(candidates)}
     closest = min(compared, key=lambda tree: distance(compared[tree]))
-    missing = [path for path, (_, new) in compared[closest].items() if new is None]
+    missing = [file.path for file in compared[closest] if file.change == "deleted"]
     return repository.with_entries(closest, dict.fromkeys(missing))
 
 
@@ -54,7 +58,7 @@ def with_own_changes(repository: Repository, folder: Path, known: str, found: st
     later = {
         path
         for path, (_, new) in differences.items()
-        if new and not killed.covers(_changed_at(folder / path))
+        if new and not killed.has_written(folder / path)
     }
     touched_later = {parent for path in later for parent in (folder / path).parents}
 
@@ -62,7 +66,7 @@ def with_own_changes(repository: Repository, folder: Path, known: str, found: st
         # Only the time of its folder tells, and saving another file there spoils that. Bringing a file
         # back destroys nothing, so that is done when in doubt.
         parent = next(parent for parent in (folder / path).parents if parent.is_dir())
-        return killed.covers(_changed_at(parent)) or parent in touched_later
+        return killed.has_written(parent) or parent in touched_later
 
     own = {
         path: new
@@ -70,8 +74,3 @@ def with_own_changes(repository: Repository, folder: Path, known: str, found: st
         if (path not in later if new else was_deleted_by_it(path))
     }
     return repository.with_entries(known, own)
-
-
-def _changed_at(path: Path) -> float:
-    """Unlike the time of modification, a copy or a move cannot carry this one along."""
-    return os.lstat(path).st_ctime

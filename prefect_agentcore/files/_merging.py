@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from prefect_agentcore.files._git import split_paths
+from prefect_agentcore.files._lines import merge_lines
 from prefect_agentcore.files._repository import Entry, Repository
 
 _MARKED = re.compile(r"^<{7} \w{40}.*?\n(.*?)^={7}\r?\n(.*?)^>{7} \w{40}.*?\n", re.MULTILINE | re.DOTALL)
@@ -45,25 +46,34 @@ def merge(repository: Repository, tree: str, before: str, after: str) -> Merge:
 
 
 def merge_favouring(
-    repository: Repository, tree: str, before: str, after: str, change_wins: Callable[[str], bool]
+    repository: Repository,
+    tree: str,
+    before: str,
+    after: str,
+    *,
+    tree_wins: Collection[str] = (),
+    has_it_already: Collection[str] = (),
 ) -> Merge:
-    """As `merge`, but each conflict goes to one side: line by line in text, and otherwise as a whole."""
+    """As `merge`, but it always gives a usable tree. Its conflicts are the paths where one side gave way.
+
+    Args:
+        tree_wins: The paths where the change gives way. Elsewhere the tree does.
+        has_it_already: The paths where the tree holds a later form of the change, which must not be doubled.
+    """
     attempt = merge(repository, tree, before, after)
     if not attempt.conflicts:
         return attempt
     in_tree = repository.differences(before, tree)
     entries: dict[str, Entry | None] = {}
+    overlaps = []
     for path, (base, theirs) in repository.differences(before, after).items():
-        if path not in in_tree:
-            entries[path] = theirs
-            continue
-        ours = in_tree[path][1]
-        winner = theirs if change_wins(path) else ours
-        if base and ours and theirs and winner and not (base.is_link or ours.is_link or theirs.is_link):
-            blob = _merged_lines(repository, (ours, base, theirs), change_wins(path))
-            winner = Entry(theirs.mode if ours.mode == base.mode else ours.mode, blob or winner.blob)
-        entries[path] = winner
-    return Merge(repository.with_entries(tree, entries), attempt.conflicts)
+        entries[path] = theirs
+        if path in in_tree and (ours := in_tree[path][1]) != theirs:
+            sides = (theirs, ours) if path in tree_wins else (ours, theirs)
+            entries[path], has_overlap = _merged_file(repository, base, *sides, path not in has_it_already)
+            if has_overlap:
+                overlaps.append(path)
+    return Merge(repository.with_entries(tree, entries), tuple(overlaps))
 
 
 def clashes(repository: Repository, marked: str, path: str) -> list[Clash]:
@@ -79,17 +89,14 @@ def clashes(repository: Repository, marked: str, path: str) -> list[Clash]:
     return found
 
 
-def _merged_lines(repository: Repository, sides: tuple[Entry, Entry, Entry], theirs_win: bool) -> str | None:
-    """The blob's id. None if a side is no text."""
-    contents = [repository.content(side.blob) for side in sides]
-    if any(b"\0" in content for content in contents):
-        return None
-    files = [repository.unused_name() for _ in sides]
-    for file, content in zip(files, contents, strict=True):
-        file.write_bytes(content)
-    merged = repository.run(
-        "merge-file", "--stdout", "--theirs" if theirs_win else "--ours", *map(str, files)
-    )
-    for file in files:
-        file.unlink()
-    return repository.store(merged)
+def _merged_file(
+    repository: Repository, base: Entry | None, loser: Entry | None, winner: Entry | None, keep_both: bool
+) -> tuple[Entry | None, bool]:
+    """Text is merged by line, and a missing file counts as empty. Of anything else the winner's stays."""
+    sides = (base, loser, winner)
+    texts = [repository.content(side.blob) if side else b"" for side in sides]
+    if winner is None or any(side and side.is_link for side in sides) or any(b"\0" in text for text in texts):
+        return winner, True
+    merged, has_overlap = merge_lines(repository, *texts, keep_both=keep_both)
+    mode = loser.mode if base and loser and winner.mode == base.mode else winner.mode
+    return Entry(mode, repository.store(merged)), has_overlap

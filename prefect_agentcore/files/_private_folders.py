@@ -6,19 +6,33 @@ import os
 import shutil
 import uuid
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from prefect_agentcore._common import any_of
+from prefect_agentcore._common import any_of, decode, encode
 from prefect_agentcore.files._installed import lend
 from prefect_agentcore.files._left_out import CACHE
 from prefect_agentcore.files._repository import Repository
 from prefect_agentcore.files._work_tree import Version, WorkTree, files_in
 
+_LOAN = "loan.json"
 _ORIGIN_LINK = "copy-of"
 """`_startup/sitecustomize.py` looks for it."""
 _BUILD_OUTPUT = any_of("build dist out target htmlcov coverage .coverage .next .tox .nox .agentcore *.log")
 """Steps that shared these would overwrite each other's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loan:
+    """Who has a folder, and what it was given. It lies beside the folder, for the turn after a kill.
+
+    Attributes:
+        stand_ins: The time of each file or link that stands in for one of the real folder's.
+    """
+
+    label: str
+    tree: str
+    stand_ins: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,10 +56,8 @@ class PrivateFolders:
         self._home = home
         self._real = real
         self._spare: list[tuple[WorkTree, Version]] = []
-        self._lent: dict[Path, dict[str, int]] = {}
-        """For each open folder, the time of each file or link that stands in for one of the real folder's."""
 
-    def open(self, name: str, tree: str, shared: Collection[str]) -> WorkTree:
+    def open(self, name: str, label: str, tree: str, shared: Collection[str]) -> WorkTree:
         """The folder of this name, with `tree` and the real folder's untracked files that are `shared`."""
         path = self._home / "steps" / name / self._real.name
         path.parent.mkdir(parents=True)
@@ -66,19 +78,33 @@ class PrivateFolders:
             (path / each).parent.mkdir(parents=True, exist_ok=True)
             lend(each, self._real, path)
         files = (file for each in lent for file in _files_at(path, each))
-        self._lent[path] = {file: (path / file).lstat().st_mtime_ns for file in files}
+        stand_ins = {file: (path / file).lstat().st_mtime_ns for file in files}
+        folder.give_own_repository(tree, lent)
+        loan = Loan(label=label, tree=tree, stand_ins=stand_ins)
+        (path.parent / "loan.new").write_bytes(encode(loan))
+        (path.parent / "loan.new").rename(path.parent / _LOAN)
         return folder.leaving_alone(lent)
 
-    def left_behind(self) -> list[WorkTree]:
+    def left_behind(self) -> list[tuple[WorkTree, Loan]]:
         """The folders of steps that were killed. Give them back before any is opened."""
-        paths = (path for path in self._home.glob("steps/*/*") if path.name != _ORIGIN_LINK)
-        return [WorkTree.open(self._repository, path) for path in paths]
+        found = []
+        for place in list(self._home.glob("steps/*")):
+            paths = [path for path in place.iterdir() if path.is_dir() and not path.is_symlink()]
+            if paths and (place / _LOAN).exists():
+                loan = _loan_of(paths[0])
+                folder = WorkTree.open(self._repository, paths[0], loan.tree)
+                found.append((folder.leaving_alone(loan.stand_ins), loan))
+            else:  # No step had begun there.
+                shutil.rmtree(place)
+        self.remove_spares()
+        return found
 
     def give_back(self, folder: WorkTree, *, reusable: bool) -> Outputs:
         """Take away a folder whose tracked files have been stored."""
         now = folder.snapshot()
         tracked = set(self._repository.paths(now.tree)) - now.left_out.keys()
-        lent = self._lent.pop(folder.path, {})
+        lent = _loan_of(folder.path).stand_ins
+        shutil.rmtree(folder.path / ".git", ignore_errors=True)
         untracked = [path for path in files_in(folder.path) if path not in tracked]
         outputs = Outputs([], self._home / "kept" / f"{folder.path.parent.name}-{uuid.uuid4().hex[:6]}")
         for path in untracked:
@@ -109,6 +135,10 @@ class PrivateFolders:
         places = (copy / parent for parent in parents)
         is_blocked = any(place.is_symlink() or place.is_file() for place in places)
         return os.path.lexists(self._real / path) and not (is_blocked or os.path.lexists(copy / path))
+
+
+def _loan_of(folder: Path) -> Loan:
+    return decode(Loan, (folder.parent / _LOAN).read_bytes(), str(folder.parent / _LOAN))
 
 
 def _files_at(folder: Path, path: str) -> list[str]:

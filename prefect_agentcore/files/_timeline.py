@@ -82,6 +82,21 @@ class Timeline:
                 net[path] = net[path][0] if path in net else old, new
         return {path for path, (old, new) in net.items() if old != new}
 
+    def taken_back(self, change: FileChange) -> list[str]:
+        """The paths from which later outside edits have removed this change, as `git checkout .` does."""
+        edited = self.edited_since(change.edits)
+        paths = edited and edited & self.repository.differences(change.before, change.after).keys()
+        if not paths:
+            return []
+
+        def lacking_it(tree: str) -> set[str]:
+            again = self._merge(tree, change.before, change.after)
+            return self.repository.differences(tree, again.tree).keys() - again.conflicts
+
+        later = self.edits[change.edits :]
+        removed = set().union(*(lacking_it(edit.after) - lacking_it(edit.before) for edit in later))
+        return sorted(paths & removed & lacking_it(later[-1].after))
+
     def _in_order(
         self, steps: Collection[StepEdit], edits: Sequence[OutsideEdit]
     ) -> Iterator[StepEdit | OutsideEdit]:
@@ -96,7 +111,7 @@ class Timeline:
         key = tree, before, after, change_wins
         if key not in self._merges:
             if change_wins:
-                self._merges[key] = merge_favouring(self.repository, tree, before, after, lambda path: True)
+                self._merges[key] = merge_favouring(self.repository, tree, before, after)
             else:
                 self._merges[key] = merge(self.repository, tree, before, after)
         return self._merges[key]

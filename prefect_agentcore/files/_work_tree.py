@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from prefect_agentcore._common import InvalidInputError
 from prefect_agentcore.files._git import git, join_paths, split_paths
-from prefect_agentcore.files._left_out import lies_within, why_left_out
+from prefect_agentcore.files._left_out import lies_within, rule_for, why_left_out
 from prefect_agentcore.files._repository import EMPTY_TREE, Difference, Repository
 
 MAX_NEW_FILES = 200_000
@@ -83,6 +84,19 @@ class WorkTree:
         """The files and folders that a rule names. What is inside such a folder is not listed."""
         listing = self._run("status", "--porcelain", "-z", "--ignored=matching", "--no-renames", "-uall")
         return [line[3:].removesuffix("/") for line in split_paths(listing) if line.startswith("!! ")]
+
+    def give_own_repository(self, tree: str, hidden: Collection[str]) -> None:
+        """A `.git` whose one commit is the folder as it is, so that `git status` and `git diff` work there."""
+        own = self.path / ".git"
+        for part in ("objects/info", "refs/heads", "info"):
+            (own / part).mkdir(parents=True)
+        (own / "objects/info/alternates").write_bytes(bytes(self.repository.path / "objects"))
+        (own / "HEAD").write_text("ref: refs/heads/main\n")
+        (own / "refs/heads/main").write_text(self.repository.commit(tree, message="The step's start") + "\n")
+        shutil.copytree(self.repository.path / "info", own / "info", dirs_exist_ok=True)
+        with (own / "info/exclude").open("ab") as rules:
+            rules.writelines(os.fsencode(f"{rule_for(path)}\n") for path in hidden)
+        shutil.copy2(self.index, own / "index")
 
     def _new_files(self) -> list[str]:
         """Git lists a nested repository by its folder alone, until the index has something inside it."""

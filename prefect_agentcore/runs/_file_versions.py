@@ -75,7 +75,8 @@ class FileVersions:
             )
         records = [each for each in self._record.steps if lies_in(each.step, step) and each.status != "void"]
         if not records:
-            raise RunNotFoundError(f"Step {step!r} of run {self._run.name!r} has not run yet.")
+            reason = self._run.steps[step].reason or "It has not run yet."
+            raise RunNotFoundError(f"Step {step!r} of run {self._run.name!r} has no files. {reason}")
         return records
 
     def _without_conflicts(self, edits: list[StepEdit]) -> list[Layer]:

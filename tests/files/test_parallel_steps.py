@@ -14,7 +14,7 @@ from prefect.task_runners import ProcessPoolTaskRunner
 from prefect_agentcore import nested, open_run, pipeline, rerun, resume, step
 from prefect_agentcore.errors import FileConflictError
 from prefect_agentcore.extractors import python_symbols
-from tests.support.folders import append, numbered, replace_in, texts, write
+from tests.support.folders import append, git, numbered, replace_in, texts, write
 from tests.support.pipelines import Switch, statuses
 from tests.support.tracked import adds, failed, tracked
 
@@ -103,7 +103,7 @@ def test_a_fan_out_holds_no_more_folders_than_its_concurrency_and_items_see_noth
     names = [f"item{number}" for number in range(12)]
     run = tracked(repo, make, initial={"names": names})()
     assert all(
-        seen == ["app.py"] and folders <= 4 for seen, folders in run.state["make"]
+        seen == [".git", "app.py"] and folders <= 4 for seen, folders in run.state["make"]
     )  # One may be moving.
     assert texts(repo) == {"app.py": numbered(20), **{f"{name}/module.py": name for name in names}}
 
@@ -156,6 +156,18 @@ def test_loops_and_nested_pipelines_go_on_from_their_own_files(repo):
 
     tracked(repo, nested(inner), loop)()
     assert texts(repo) == {"app.py": numbered(20), "inner.py": "one\ntwo\n", "loop.py": "round\n" * 3}
+
+
+def test_git_shows_a_step_its_own_changes_in_a_private_folder(repo):
+    write(repo, {".gitignore": "data/\n", "data/rows.csv": ""})
+
+    @step(after="first")
+    def edits(ctx):
+        write(ctx.workdir, {"app.py": "changed\n", "new.py": ""})
+        return {"status": git(ctx.workdir, "status", "--porcelain").splitlines()}
+
+    run = tracked(repo, adds("first", to="first.py"), edits, adds("other", to="other.py"))()
+    assert run.state["status"] == [" M app.py", "?? new.py"]
 
 
 def test_a_change_to_the_real_folder_is_reported_and_kept(repo, said):

@@ -8,6 +8,7 @@ import pytest
 from prefect_agentcore import open_run, rerun, resume, step
 from prefect_agentcore.errors import FileConflictError
 from prefect_agentcore.files import FileChange, Repository, StepEdit, Timeline, WorkTree
+from prefect_agentcore.files._lines import merge_lines
 from prefect_agentcore.runs import FileVersions, scratch_repository
 from tests.support.folders import contents, numbered, texts, write
 from tests.support.tracked import tracked
@@ -98,3 +99,16 @@ def test_the_fold_is_the_same_in_any_order_and_undoes_a_step_that_is_left_out(tm
         tree = Timeline(repository, start).tree([edits[number] for number in numbers])
         work_tree.check_out(work_tree.snapshot(), tree)
         assert texts(work_tree.path) == with_lines(numbers)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_edits_of_different_lines_both_survive_a_merge_by_line(tmp_path, seed):
+    chance, repository = random.Random(seed), Repository.create(tmp_path / "ours.git")
+    owners = [chance.choice(["nobody", "loser", "winner"]) for _ in range(8)]
+    edits = [chance.choice(["", f"new {n}\r\n", f"first {n}\nsecond {n}\n"]) for n in range(8)]
+
+    def text(*editors):
+        return "".join(edits[n] if owners[n] in editors else f"line {n}\n" for n in range(8)).encode()
+
+    merged = merge_lines(repository, text(), text("loser"), text("winner"), keep_both=True)
+    assert merged == (text("loser", "winner"), False)

@@ -141,6 +141,46 @@ def test_a_persons_edit_of_a_steps_own_lines_stays_with_a_warning(repo, said):
     assert "app.py" in said("The edit stays")
 
 
+@pytest.mark.parametrize("file", ["app.py", "new.py"])
+def test_a_persons_lines_next_to_a_steps_do_not_keep_those(repo, file):
+    flow = tracked(repo, adds("one", to=file))
+    first = flow()
+    append(repo / file, "mine\n")
+    rerun(flow, first.id, from_step="one")
+    assert texts(repo)[file].removeprefix(numbered(20)) == "mine\none\n"
+
+
+@pytest.mark.parametrize("undo", [("checkout", "."), ("stash", "--include-untracked")])
+def test_a_step_whose_change_was_taken_back_is_stale(repo, said, undo):
+    switch = Switch()
+    committed(write(repo, {"other.py": ""}))
+    flow = tracked(repo, adds("one"), adds("two", after="one"), step(switch.check, name="end", after="two"))
+    failed(flow)
+    git(repo, *undo)
+    switch.broken = False
+    resume(flow, "last")
+    assert said("is stale") == "one is stale: its change to app.py was taken back"
+    assert texts(repo)["app.py"] == numbered(20) + "one\ntwo\n"
+
+
+def test_a_clone_that_is_a_commit_ahead_in_the_same_file_gets_the_finished_work(repo, tmp_path):
+    switch = Switch()
+    flow = tracked(repo, adds("one"), step(switch.check, name="end", after="one"))
+    failed(flow)
+    shutil.rmtree(repo)
+    write(repo, {"app.py": numbered(20).replace("line 2\n", "upstream\n")})
+    switch.broken = False
+    resume(flow, "last")
+    assert texts(repo) == {"app.py": numbered(20).replace("line 2\n", "upstream\n") + "one\n"}
+
+
+def test_the_pipelines_own_file_is_never_rolled_back(repo):
+    script = write_script(repo / "build.py", SCRIPT.replace('"two.py").write_text("two")', '"build.py").write_text(open(__file__).read() + "# Fixed.")'))
+    subprocess.run([sys.executable, script], check=True)
+    assert command("rerun", "last", "--from", "two").returncode == 0
+    assert script.read_text().endswith("# Fixed.# Fixed.")
+
+
 def test_a_person_may_edit_a_draft_while_the_step_waits(repo):
     @step
     def draft(ctx):
@@ -189,10 +229,9 @@ def test_a_file_that_a_person_deleted_stays_deleted(repo):
     )
     failed(flow)
     (repo / "old.py").unlink()
-    (repo / "new.py").unlink()
     switch.broken = False
     resume(flow, "last")
-    assert list(texts(repo)) == ["app.py"]
+    assert sorted(texts(repo)) == ["app.py", "new.py"]
 
 
 def test_ignored_files_survive_a_step_that_deletes_their_rule(repo):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import time
 
 import pytest
@@ -180,3 +181,27 @@ def test_the_gate_judges_paths_in_the_private_folder(repo, serve):
     agent = Agent(stub.model, tools=[write_file], capabilities=[StepSupport(), gate])
     tracked(repo, step(lambda ctx: agent.run_sync(str(ctx.workdir)) and None, name="work"), adds("other"))()
     assert sorted(texts(repo)) == ["app.py", "ok"]
+
+
+@pytest.mark.parametrize(("edit", "calls"), [("beside", 1), ("within", 2)])
+def test_a_replay_does_not_undo_a_fix_of_the_steps_own_code(repo, made, edit, calls):
+    word, fail = ["wrong"], failing()
+
+    @durable
+    def finish() -> None:
+        made.append(edit)
+        script = "echo done >> new.py" if edit == "beside" else "sed -i s/import/IMPORT/ new.py"
+        subprocess.run(script, shell=True, cwd=workdir(), check=True)
+
+    @step
+    def work(ctx):
+        (ctx.workdir / "new.py").write_text(f"import {word[0]}\n")
+        finish()
+        fail()
+
+    flow = tracked(repo, work)
+    failed(flow)
+    word[0] = "right"
+    resume(flow, "last")
+    assert texts(repo)["new.py"] == ("import right\ndone\n" if edit == "beside" else "IMPORT right\n")
+    assert len(made) == calls

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,8 +58,8 @@ class AttemptSources:
         if self._files.has_edited:
             await asyncio.to_thread(self._files.store_edits)
 
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
-        changed = self._files.edited_from_outside(effects.opened)
+    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()) -> bool:
+        changed = list(dict.fromkeys([*self._files.edited_from_outside(effects.opened), *misfits]))
         if effects.code not in ("", digest_of(*self._codes_of(tool))):
             changed.insert(0, OWN_CODE)
         if tool is None or not changed:

@@ -14,6 +14,7 @@ from prefect_agentcore.agents import ToolEdit
 from prefect_agentcore.files import (
     FileChange,
     Mark,
+    Merge,
     Version,
     WorkTree,
     changed_files,
@@ -35,6 +36,7 @@ class LentFolder:
     Attributes:
         edits: How many outside edits they include.
         edited_outside: The paths that those changed.
+        overruled: Of those, the ones where the edit changed a step's own lines, and so holds them.
         state: The real folder's, which the step keeps up to date. None for a private folder.
     """
 
@@ -43,6 +45,7 @@ class LentFolder:
     tree: str
     edits: int
     edited_outside: Collection[str]
+    overruled: Collection[str]
     state: FolderState | None
 
 
@@ -119,6 +122,11 @@ class StepFolder:
 
     def holds(self, key: str) -> bool:
         return key in self._held
+
+    def misfits(self, edit: ToolEdit) -> list[str]:
+        with self._lock:
+            merged = self._merge(self._look().tree, edit.before, edit.after)
+        return [path for path in merged.conflicts if path not in self._lent.edited_outside]
 
     def repeat(self, key: str, edit: ToolEdit) -> None:
         with self._lock:
@@ -218,13 +226,24 @@ class StepFolder:
     def _merged(self, tree: str, before: str, after: str) -> str:
         """Where the two do not fit, a person's lines stay. Any others give way to what was recorded."""
         outside = self._lent.edited_outside
-        merged = merge_favouring(self._repository, tree, before, after, lambda path: path not in outside)
+        merged = self._merge(tree, before, after)
+        if replaced := [path for path in merged.conflicts if path not in outside]:
+            self._warn(
+                f"A recorded edit by {self._label} replaces lines that differ from when it was made: "
+                f"{first_names(replaced, MAX_NAMED)}. Rerun the step to make it anew."
+            )
         if kept := [path for path in merged.conflicts if path in outside]:
             self._warn(
                 f"An edit by {self._label} does not fit one made outside the run, which stays: "
                 f"{first_names(kept, MAX_NAMED)}."
             )
         return merged.tree
+
+    def _merge(self, tree: str, before: str, after: str) -> Merge:
+        lent = self._lent
+        return merge_favouring(
+            self._repository, tree, before, after, tree_wins=lent.edited_outside, has_it_already=lent.overruled
+        )
 
     def _check_out(self, now: Version, target: str) -> str:
         tree, blocked = self._lent.work_tree.check_out(now, target)

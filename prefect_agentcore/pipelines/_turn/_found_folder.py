@@ -32,7 +32,7 @@ def place_of(folder: Path) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Past:
+class KnownFolder:
     """What is stored of the folder.
 
     Attributes:
@@ -47,7 +47,7 @@ class Past:
     seen_here: float | None
 
     @classmethod
-    def of(cls, run: Folder, folder: Path, home: Path) -> Past | None:
+    def of(cls, run: Folder, folder: Path, home: Path) -> KnownFolder | None:
         """None if the run has not tracked files so far.
 
         A rerun may have used the folder since. What that did is no outside edit, so its knowledge is taken.
@@ -88,7 +88,9 @@ class FoundFolder:
     """The folder as a turn finds it.
 
     Attributes:
-        own: What the run had left there. The way from that to `tree` is an outside edit.
+        own: What the run had left there. The way from that to `tree` is an outside edit. It is the stored
+            state in the run's own folder, the closest of the run's versions in any other, and after a kill
+            that with the files which changed while the process lived.
         recorded: `tree` without what an unfinished attempt left unrecorded.
     """
 
@@ -97,7 +99,7 @@ class FoundFolder:
     recorded: str
 
     @classmethod
-    def of(cls, work_tree: WorkTree, past: Past, trails: Collection[Trail], *, keep_all: bool) -> FoundFolder:
+    def of(cls, work_tree: WorkTree, past: KnownFolder, trails: Collection[Trail], *, keep_all: bool) -> FoundFolder:
         repository, state = work_tree.repository, past.state
         found = work_tree.snapshot().tree
         known, killed = state.left, past.lifetime()
@@ -113,16 +115,12 @@ class FoundFolder:
         own = known
         if killed:
             own = with_own_changes(repository, work_tree.path, known, found, killed)
-        return cls(found, own, _with_edit(repository, recorded, own, found))
+        return cls(found, own, merge_favouring(repository, recorded, own, found).tree)
 
 
-def _versions(past: Past, trails: Collection[Trail]) -> Sequence[str]:
+def _versions(past: KnownFolder, trails: Collection[Trail]) -> Sequence[str]:
     """The trees that a copy of the folder may have been made from, the likeliest first."""
     records = sorted((record for trail in trails for record in trail.records()), key=lambda each: each.order)
     trees = [tree for record in records if record.files for tree in (record.files.before, record.files.after)]
     trees += (edit.after for edit in past.edits)
     return [past.state.left, *list(dict.fromkeys(reversed(trees)))[:_MAX_CANDIDATES], past.start.tree]
-
-
-def _with_edit(repository: Repository, tree: str, before: str, after: str) -> str:
-    return merge_favouring(repository, tree, before, after, lambda path: True).tree

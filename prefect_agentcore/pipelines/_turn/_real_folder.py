@@ -121,8 +121,8 @@ class RealFolder:
             names = first_names(rolled_back, MAX_NAMED)
             self._reporter.warn(f"Rolled back what an unfinished attempt did to {names}. {how}")
         elif any(in_folder for _, in_folder in differences.values()):
-            how = self._history.save(now, target, f"The folder before it was set {purpose}")
-            self._reporter.log(f"Set {first_names(differences, MAX_NAMED)} {purpose}. {how}")
+            how = self._history.save(now, target, f"The folder before it was rolled back {purpose}")
+            self._reporter.log(f"Rolled back {first_names(differences, MAX_NAMED)} {purpose}. {how}")
         else:
             self._reporter.log(f"Restored {first_names(differences, MAX_NAMED)} from the run's record.")
 

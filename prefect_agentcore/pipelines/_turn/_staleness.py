@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from prefect_agentcore._common import first_names
 from prefect_agentcore._sources import OWN_CODE, changed_code, shown
 from prefect_agentcore.pipelines._state import Snapshot, changed_reads, name_changes
 from prefect_agentcore.pipelines._step import Digests, Setup, WatchList, differences, without_left_out
@@ -22,6 +23,7 @@ class WorkFolder:
     """
 
     def __init__(self, setup: Setup, trails: Collection[Trail], workspace: Workspace) -> None:
+        self.taken_back = workspace.taken_back
         self._workspace = workspace
         self._run = files = setup.files
         self._watched = {globs: files.watched(globs) for globs in files.watch_lists} if trails else {}
@@ -100,6 +102,8 @@ def why_stale(record: Record, inputs: Inputs) -> Staleness | None:
         return Staleness(reason)
     if changed := code + inputs.folder.edited_opened(record, inputs.watch):
         return Staleness(name_changes(changed), is_indirect=True)
+    if isinstance(record, StepRecord) and record.complete and (undone := inputs.folder.taken_back(record)):
+        return Staleness(f"its change to {first_names(undone, 3)} was taken back", is_indirect=True)
     if record.tables:
         return Staleness("a part of its record is lost", is_indirect=True)
     return None

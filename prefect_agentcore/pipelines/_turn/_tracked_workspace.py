@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -40,6 +40,9 @@ class FoldedWorkspace(Workspace):
 
     def edited_since(self, record: StepRecord | Checkpoint) -> Collection[str]:
         return self.timeline.edited_since(record.files.edits) if record.files else ()
+
+    def taken_back(self, record: StepRecord) -> Sequence[str]:
+        return self.timeline.taken_back(record.files) if record.files else ()
 
     def tracks(self, record: StepRecord | Checkpoint, path: str) -> bool:
         if record.files is None:
@@ -103,12 +106,10 @@ class TrackedWorkspace(FoldedWorkspace):
 
     def clear_left_behind(self) -> None:
         """Take away the private folders of steps that were killed."""
-        for folder in self._private.left_behind():
-            now = folder.snapshot()
-            self._history.store(now.tree, near=[self.timeline.start, self.found])
-            how = self._history.save(now.tree, self.found, "The private folder of an unfinished attempt")
-            self._setup.reporter.warn(f"Rolled back the private folder of an unfinished attempt. {how}")
-            self._keep_outputs("an unfinished attempt", folder, reusable=False)
+        for folder, loan in self._private.left_behind():
+            self._history.note_stored(loan.tree)
+            self._set_aside(loan.label, folder, loan.tree)
+            self._keep_outputs(loan.label, folder, reusable=False)
 
     def _layers(self, point: Point) -> list[Layer]:
         with self._lock:  # The items of a fan-out all ask for the same merges.
@@ -117,8 +118,8 @@ class TrackedWorkspace(FoldedWorkspace):
             self._overruled |= overruled
         if overruled:
             self._setup.reporter.warn(
-                f"The outside edit of {first_names(sorted(overruled), MAX_NAMED)} builds on work that is not "
-                "there at this point of the run. The edit stays, so some of that work may too."
+                f"The outside edit of {first_names(sorted(overruled), MAX_NAMED)} changes lines of a step that "
+                "is not before this point. The edit stays, with those lines: check that none is doubled."
             )
         return layers
 
@@ -128,23 +129,24 @@ class TrackedWorkspace(FoldedWorkspace):
 
     def _open_real(self, slot: Slot) -> LentFolder:
         tree = self._set_real(slot.start, f"for {slot.label} to start from")
-        return replace(self._lent(self._real.work_tree, tree), state=self._real.state)
+        return replace(self._lent(self._real.work_tree, tree, slot), state=self._real.state)
 
     def _open_private(self, slot: Slot) -> LentFolder:
         self._real.rest()
         trees = [self.timeline.start, *(layer.tree for layer in self._layers(slot.start))]
         with self._lock:
             self._history.store(trees[-1], near=[*trees, *(edit.files.after for edit in slot.start.edits)])
-        work_tree = self._private.open(storage_name(slot.id), trees[-1], self._real.untracked())
-        return self._lent(work_tree, trees[-1])
+        work_tree = self._private.open(storage_name(slot.id), slot.label, trees[-1], self._real.untracked())
+        return self._lent(work_tree, trees[-1], slot)
 
-    def _lent(self, work_tree: WorkTree, tree: str) -> LentFolder:
+    def _lent(self, work_tree: WorkTree, tree: str, slot: Slot) -> LentFolder:
         return LentFolder(
             history=self._history,
             work_tree=work_tree,
             tree=tree,
             edits=len(self.timeline.edits),
             edited_outside=self.timeline.edited_since(0),
+            overruled={path for layer in self._layers(slot.start) for path in layer.overruled},
             state=None,
         )
 
@@ -161,16 +163,18 @@ class TrackedWorkspace(FoldedWorkspace):
 
     def _close_private(self, slot: Slot, lent: LentFolder, record: StepRecord | None) -> None:
         is_complete = record is not None and record.complete
-        left = lent.tree if is_complete else lent.work_tree.snapshot().tree
-        if changed := self.timeline.repository.differences(lent.tree, left):
-            how = self._history.save(left, lent.tree, f"What {slot.label} had done when it ended unfinished")
-            names = first_names(changed, MAX_NAMED)
-            self._setup.reporter.warn(
-                f"{slot.label} is unfinished, so what it did to {names} is set aside. {how}"
-            )
+        if not is_complete:
+            self._set_aside(slot.label, lent.work_tree, lent.tree)
         # A step that was cut off may still have a process at work in its folder.
         self._keep_outputs(slot.label, lent.work_tree, reusable=is_complete)
         self._real.report_changes_during(slot.label)
+
+    def _set_aside(self, label: str, folder: WorkTree, start: str) -> None:
+        left = folder.snapshot().tree
+        if changed := self.timeline.repository.differences(start, left):
+            how = self._history.save(left, start, f"What {label} had done when it ended unfinished")
+            names = first_names(changed, MAX_NAMED)
+            self._setup.reporter.warn(f"{label} is unfinished, so what it did to {names} is set aside. {how}")
 
     def _keep_outputs(self, label: str, folder: WorkTree, *, reusable: bool) -> None:
         outputs = self._private.give_back(folder, reusable=reusable)

@@ -10,6 +10,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from prefect_agentcore._sources import filename_of
+from prefect_agentcore._common import first_names
+from prefect_agentcore.pipelines._step import MAX_NAMED
 from prefect_agentcore._common import AgentcoreError, RunRefusedError, digest
 from prefect_agentcore._settings import work_home
 from prefect_agentcore.files import (
@@ -24,7 +27,7 @@ from prefect_agentcore.files import (
     showing_life,
 )
 from prefect_agentcore.pipelines._step import Setup
-from prefect_agentcore.pipelines._turn._found_folder import FoundFolder, Past, place_of
+from prefect_agentcore.pipelines._turn._found_folder import FoundFolder, KnownFolder, place_of
 from prefect_agentcore.pipelines._turn._opening import Opening
 from prefect_agentcore.pipelines._turn._real_folder import RealFolder, add_edit
 from prefect_agentcore.pipelines._turn._tracked_workspace import FoldedWorkspace, TrackedWorkspace
@@ -48,7 +51,7 @@ def workspace_of(
     folder, home = setup.workdir.resolve(), work_home() / setup.manifest.id
     folder.mkdir(parents=True, exist_ok=True)
     with holding(folder), _repository_in(home) as repository:
-        repository.ignore(ignore_rules(folder, [work_home(), *setup.local_stores]))
+        repository.ignore(_rules(opening, setup, folder))
         history = FileHistory(setup.journal, repository, opening.command("files"))
         past = setup.journal.outages.hold(lambda: _past(opening, folder))
         if past:
@@ -82,7 +85,7 @@ def planned_workspace(opening: Opening, setup: Setup, trails: Collection[Trail])
     with tempfile.TemporaryDirectory() as empty, _repository_in(Path(empty, "scratch")) as repository:
         if not folder.is_dir():
             folder = Path(tempfile.mkdtemp(dir=empty))
-        repository.ignore(ignore_rules(folder, [work_home(), *setup.local_stores]))
+        repository.ignore(_rules(opening, setup, folder))
         for source in past.sources:
             source.load_into(repository)
         work_tree = WorkTree.open(repository, folder, past.state.left).leaving_alone(past.start.ignored)
@@ -91,9 +94,15 @@ def planned_workspace(opening: Opening, setup: Setup, trails: Collection[Trail])
         yield FoldedWorkspace(setup, Timeline(repository, past.start.tree, past.edits + edits), found.tree)
 
 
-def _past(opening: Opening, folder: Path) -> Past | None:
+def _rules(opening: Opening, setup: Setup, folder: Path) -> bytes:
+    """The pipeline's own file is left alone: a person may be fixing it while a step runs."""
+    own_file = Path(filename_of(opening.definition.function))
+    return ignore_rules(folder, [work_home(), own_file, *setup.local_stores])
+
+
+def _past(opening: Opening, folder: Path) -> KnownFolder | None:
     run = Folder(opening.folder.bucket, opening.source.manifest.id) if opening.source else opening.folder
-    return Past.of(run, folder, work_home())
+    return KnownFolder.of(run, folder, work_home())
 
 
 def _begin(history: FileHistory, folder: Path, setup: Setup) -> tuple[FolderStart, Timeline, RealFolder]:
@@ -113,7 +122,7 @@ def _begin(history: FileHistory, folder: Path, setup: Setup) -> tuple[FolderStar
 
 
 def _go_on(
-    past: Past, history: FileHistory, folder: Path, setup: Setup, trails: Collection[Trail], keep_all: bool
+    past: KnownFolder, history: FileHistory, folder: Path, setup: Setup, trails: Collection[Trail], keep_all: bool
 ) -> tuple[Timeline, RealFolder]:
     others = [source for source in past.sources if source.folder.run_id != setup.manifest.id]
     history.take_over(others)
@@ -132,6 +141,12 @@ def _go_on(
     history.store(found.own, found.tree, found.recorded, near=[past.start.tree, past.state.left])
     if found.own != found.tree:
         add_edit(history, timeline, OutsideEdit(before=found.own, after=found.tree), setup.reporter)
+        if past.lifetime() and not keep_all:
+            names = first_names(history.repository.differences(found.own, found.tree), MAX_NAMED)
+            setup.reporter.warn(
+                f"{names} changed after the run's process was killed, so that counts as a person's edit and "
+                "stays. Check it: a program that the step started may have gone on, or left half an edit there."
+            )
     state = FolderState(
         place=place_of(folder),
         left=found.tree,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 
 from prefect_agentcore.pipelines._step import Point, Setup, Slot
@@ -23,6 +23,10 @@ class Workspace:
 
     def edited_since(self, record: StepRecord | Checkpoint) -> Collection[str]:
         """The tracked files that have been edited from outside since the record's step began."""
+        return ()
+
+    def taken_back(self, record: StepRecord) -> Sequence[str]:
+        """The files from which an outside edit has removed the step's change."""
         return ()
 
     def tracks(self, record: StepRecord | Checkpoint, path: str) -> bool:
