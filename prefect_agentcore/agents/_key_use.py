@@ -13,3 +13,5 @@ class KeyUse:
     """Those that a checkpoint restored, and the body has set to another value since."""
     written: set[str] = field(default_factory=set)
     """Those written since the last new request was answered."""
+    written_since_answer: set[str] = field(default_factory=set)
+    """The same for a person's answer."""

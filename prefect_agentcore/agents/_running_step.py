@@ -31,6 +31,8 @@ class Effects:
     facts: list[Fact] = field(default_factory=list)
     tickets: list[str] = field(default_factory=list)
     answered: bool = False
+    asked: dict[str, int] = field(default_factory=dict)
+    """The last repeat of each question that it asked."""
     code: str = ""
     """A digest of the tool's code."""
     opened: dict[str, str] = field(default_factory=dict)

@@ -1,12 +1,15 @@
 """`KEY=VALUE` arguments, as people type them."""
 
 import json
+import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from prefect_agentcore._common import InvalidInputError, read_text
 
 _MAX_FILE_BYTES = 32 * 2**20
+_PATH = re.compile(r"\S*(\.(json|txt|md)|/dev/\S+)|[./]*/\S+")
 
 
 def split_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
@@ -20,6 +23,16 @@ def split_assignments(assignments: Iterable[str], option: str) -> dict[str, str]
             read_text(value[1:], max_bytes=_MAX_FILE_BYTES).strip() if value.startswith("@") else value
         )
     return values
+
+
+def answer_text(value: str) -> str:
+    """`@FILE` gives a file's text, and `@@` an `@`. What looks like no path, as `@ana` does, is itself."""
+    if value.startswith("@@"):
+        return value[1:]
+    path = value[1:]
+    if value.startswith("@") and (os.path.isfile(path) or _PATH.fullmatch(path)):
+        return read_text(path, max_bytes=_MAX_FILE_BYTES).removesuffix("\n")
+    return value
 
 
 def typed_value(key: str, text: str) -> Any:

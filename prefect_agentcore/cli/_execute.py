@@ -17,14 +17,14 @@ from prefect.exceptions import ObjectNotFound
 from prefect_agentcore import pipelines
 from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError
 from prefect_agentcore._locations import Store, locate_run, location_of, open_run, resolve_bucket
-from prefect_agentcore.cli._assignments import split_assignments, typed_value
+from prefect_agentcore.cli._assignments import answer_text, split_assignments, typed_value
 from prefect_agentcore.cli._inspect import print_run
 from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines import Planned, plan_rerun, store_submitted
-from prefect_agentcore.runs import Folder, Run, RunStatus, match_answers, record_of
+from prefect_agentcore.runs import Folder, Run, RunStatus, matched_answers, record_of
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
@@ -79,10 +79,11 @@ def answer(
 
     Args:
         id: The question's id, or `STEP:ID` where several steps ask under one id.
-        value: `yes` or `no`, one of the options, or text.
+        value: `yes` or `no`, one of the options, text, or JSON for a schema. `@FILE` reads it from a file.
     """
     source, place = _open(run, store)
-    folder, matched = Folder(resolve_bucket(place), source.id), match_answers(source.questions, {id: value})
+    folder = Folder(resolve_bucket(place), source.id)
+    matched = matched_answers(source, {id: answer_text(value)})
     # The first answer stands, and that may be in a form which no worker has read yet.
     with suppress(HTTPError):
         store_submitted(folder, record_of(source).overview.turn)

@@ -25,7 +25,7 @@ from prefect_agentcore.runs import (
 )
 from prefect_agentcore.storage import MAX_IN_FLIGHT, map_requests
 
-_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options", "call")
+_QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options", "call", "schema", "default", "problem")
 
 
 def runs(

@@ -31,7 +31,7 @@ from prefect_agentcore.runs import (
     RunStatus,
     find_gap,
     label_of,
-    match_answers,
+    matched_answers,
     refuse_if_alive,
 )
 
@@ -40,7 +40,7 @@ def resume(
     flow: PipelineFlow,
     run_id: str | UUID,
     *,
-    answers: Mapping[str, bool | str] | None = None,
+    answers: Mapping[str, object] | None = None,
     force: bool = False,
     keep_files: bool = False,
     parameters: Mapping[str, Any] | None = None,
@@ -54,7 +54,8 @@ def resume(
         flow: The run's pipeline.
         run_id: Its id, the start of it, the name of one of its flow runs, or `last` for this
             pipeline's latest.
-        answers: By question id, or by `step:id` where several steps ask under one id.
+        answers: By question id, or by `step:id` where several steps ask under one id. One for a
+            step that has failed replaces the answer that it had.
         force: Run non-idempotent steps and calls again, although they may have had their effect.
         keep_files: With `track_files`, keep all in the work folder, also an unfinished attempt's work.
         parameters: Those that the record does not hold, such as secrets, or that should change.
@@ -67,7 +68,7 @@ def resume(
     """
     found = _FoundRun.of(flow, run_id, store, same_version=True)
     run = read_run(found.folder, found.store)
-    matched = match_answers(run.questions, answers or {})
+    matched = matched_answers(run, answers or {})
     if run.status == RunStatus.DONE:
         return run
     arguments = found.arguments(parameters)

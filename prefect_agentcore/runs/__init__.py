@@ -9,7 +9,6 @@ from prefect_agentcore.runs._answers import (
     MAX_PROMPT_CHARS as MAX_PROMPT_CHARS,
     Answers as Answers,
     checked_answer as checked_answer,
-    match_answers as match_answers,
     names_of as names_of,
 )
 from prefect_agentcore.runs._bill import (
@@ -30,6 +29,7 @@ from prefect_agentcore.runs._calls import (
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_folders as run_folders
 from prefect_agentcore.runs._checkpoints import (
+    Asked as Asked,
     Checkpoint as Checkpoint,
     CheckpointEncoder as CheckpointEncoder,
     Rounds as Rounds,
@@ -126,7 +126,13 @@ from prefect_agentcore.runs._requests import (
     Request as Request,
     RequestPacker as RequestPacker,
 )
-from prefect_agentcore.runs._run import Run, StepReport, StepStatus, record_of as record_of
+from prefect_agentcore.runs._run import (
+    Run,
+    StepReport,
+    StepStatus,
+    matched_answers as matched_answers,
+    record_of as record_of,
+)
 from prefect_agentcore.runs._run_record import (
     Overview as Overview,
     RunRecord as RunRecord,

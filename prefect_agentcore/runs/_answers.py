@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from prefect_agentcore._common import InvalidInputError
-from prefect_agentcore.runs._records import Answer, Question, question_key
+from prefect_agentcore.runs._records import Answer, Question, StepRecord, question_key
+from prefect_agentcore.runs._typed_answers import checked_json
 
 MAX_PROMPT_CHARS = 100_000
 MAX_ANSWER_CHARS = 20_000
@@ -15,25 +17,48 @@ class Answers(Mapping[str, bool | str]):
     """What people have answered in a run, by the key of each question."""
 
     def __init__(self, answers: Iterable[Answer] = ()) -> None:
-        self._values: dict[str, bool | str] = {}
+        self._answers: dict[str, Answer] = {}
+        self._by_step: dict[tuple[str, str], list[Answer]] = {}
         self._latest: dict[str, dict[tuple[str, str], bool | str]] = {}
         for answer in sorted(answers, key=lambda answer: answer.at):
             question = answer.question
-            self._values[question_key(question)] = answer.value
+            self._answers[question_key(question)] = answer
+            self._by_step.setdefault((question.step, question.series), []).append(answer)
             self._latest.setdefault(question.step, {})[question.id, question.series] = answer.value
+
+    def latest(self, question: Question) -> Answer | None:
+        """The answer to a question, or the last one that has replaced it."""
+        found = None
+        while answer := self._answers.get(question_key(question)):
+            found, question = answer, replace(question, revision=question.revision + 1)
+        return found
+
+    def of_step(self, step: str, series: str) -> Sequence[Answer]:
+        """Oldest first."""
+        return self._by_step.get((step, series), ())
+
+    def replaceable(self, records: Iterable[StepRecord]) -> list[Question]:
+        """What a failed step was last asked under each id, ready for another answer. No approval is."""
+        last = {}
+        for record in records:
+            if record.status == "failed" and record.answered:
+                for answer in self.of_step(record.label, record.series):
+                    if answer.question.call is None:
+                        last[record.label, answer.question.id] = answer.question
+        return [replace(question, revision=question.revision + 1) for question in last.values()]
 
     def refusals(self, step: str) -> list[tuple[str, str]]:
         """The id and the series of each question of a step that was last answered no, whatever its words."""
         return [asked for asked, value in self._latest.get(step, {}).items() if value is False]
 
     def __getitem__(self, key: str) -> bool | str:
-        return self._values[key]
+        return self._answers[key].value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter(self._answers)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._answers)
 
 
 def names_of(questions: Sequence[Question]) -> list[str]:
@@ -50,20 +75,25 @@ def _names(question: Question) -> tuple[str, str, str]:
 
 
 def match_answers(
-    questions: Sequence[Question], answers: Mapping[str, object]
+    questions: Sequence[Question], answers: Mapping[str, object], replaceable: Sequence[Question] = ()
 ) -> list[tuple[Question, bool | str]]:
-    """Each answer with its question. One name never answers two questions."""
+    """Each answer with its question. One name never answers two questions, and an open one comes first."""
+    by_name = _by_name(replaceable) | _by_name(questions)
+    matched = []
+    for name, value in answers.items():
+        meant = by_name.get(name, [])
+        if len(meant) != 1:
+            raise _no_single_question(name, meant, [*questions, *replaceable])
+        matched.append((meant[0], checked_answer(meant[0], value)))
+    return matched
+
+
+def _by_name(questions: Sequence[Question]) -> dict[str, list[Question]]:
     by_name = defaultdict(list)
     for question in questions:
         for name in _names(question):
             by_name[name].append(question)
-    matched = []
-    for name, value in answers.items():
-        meant = by_name[name]
-        if len(meant) != 1:
-            raise _no_single_question(name, meant, questions)
-        matched.append((meant[0], checked_answer(meant[0], value)))
-    return matched
+    return by_name
 
 
 def _no_single_question(name: str, meant: list[Question], questions: Sequence[Question]) -> InvalidInputError:
@@ -79,6 +109,8 @@ def _no_single_question(name: str, meant: list[Question], questions: Sequence[Qu
 
 
 def checked_answer(question: Question, value: object) -> bool | str:
+    if question.kind == "json":
+        return checked_json(question, value)
     if question.kind == "confirm":
         if (confirmed := _CONFIRMATIONS.get(str(value).strip().lower())) is None:
             raise InvalidInputError(f"Answer {question.id!r} with yes or no, not {value!r:.60}.")

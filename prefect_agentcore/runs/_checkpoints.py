@@ -28,6 +28,17 @@ class Rounds:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Asked:
+    """The questions that a step had been given answers to when it took a checkpoint."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many repeats of each, by the key of the first."""
+    last: str = ""
+    written_since: tuple[str, ...] = ()
+    """The keys that were written after the last answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     """What a later attempt of a step starts from. Fields that a `StepRecord` has too mean the same there."""
 
@@ -56,6 +67,7 @@ class Checkpoint:
     last_request: str = ""
     written_last: tuple[str, ...] = ()
     """The keys that were written after the last request was answered."""
+    asked: Asked = field(default_factory=Asked)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +150,7 @@ def _as_json(checkpoint: Checkpoint, last: dict[str, Any]) -> dict[str, Any]:
         "writes": [vars(write) for write in checkpoint.writes],
         "recorded": {"files": checkpoint.recorded.files, "facts": facts},
         "requests": {name: vars(rounds) for name, rounds in checkpoint.requests.items()},
+        "asked": stored_fields(checkpoint.asked),
     }
 
 

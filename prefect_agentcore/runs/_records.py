@@ -158,25 +158,38 @@ class Question:
         step: The label of the step that asks.
         id: The id that the step gave it.
         prompt: The question.
-        kind: `confirm`, `choice` or `text`.
+        kind: `confirm`, `choice`, `text`, or `json` if it has a schema.
         options: What a `choice` offers.
         call: The tool call, if a gate asks. Show this to an approver: `prompt` has it on one line, and cut.
+        schema: The JSON Schema that the answer must fit.
+        default: The JSON that a form is filled in with, or None.
+        problem: What was wrong with the last answer, if it is asked again for that.
     """
 
     step: str
     id: str
     prompt: str
-    kind: Literal["confirm", "choice", "text"] = "confirm"
+    kind: Literal["confirm", "choice", "text", "json"] = "confirm"
     options: tuple[str, ...] = ()
     series: str = field(default="", repr=False)
     """That of the record whose step asks it."""
     call: AskedCall | None = field(default=None, repr=False, compare=False)
+    schema: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    default: Any = field(default=None, repr=False, compare=False)
+    problem: str = field(default="", repr=False, compare=False)
+    number: int = field(default=1, repr=False)
+    """Which repeat of these words it is within its step."""
+    revision: int = field(default=1, repr=False)
+    """An answer is never overwritten. One that replaces another is given to the next revision."""
+    site: str = field(default="", repr=False, compare=False)
+    """Names the lines of code that asked it."""
 
 
 def question_key(question: Question) -> str:
     """An answer holds for these words about these inputs, so an approval covers nothing else."""
     # The id has the call's fingerprint already, and stored answers are keyed without the call.
-    return digest(replace(question, call=None))
+    # A typed answer is a whole value, which is validated when it is used, so its form is left out too.
+    return digest(replace(question, call=None, schema=None, default=None, problem="", site=""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,6 +198,7 @@ class Answer:
 
     question: Question
     value: bool | str
+    """For a question with a schema, JSON text."""
     at: float
 
 

@@ -9,11 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
+from prefect_agentcore.runs._answers import match_answers
 from prefect_agentcore.runs._bill import read_bill
 from prefect_agentcore.runs._conversations import calls_behind
 from prefect_agentcore.runs._identity import Part, is_bookkeeping
 from prefect_agentcore.runs._log import commit_log, nesting
-from prefect_agentcore.runs._records import Question, StepRecord, Told, question_key
+from prefect_agentcore.runs._records import Question, RunStatus, StepRecord, Told, question_key
 from prefect_agentcore.runs._run_record import RunRecord
 from prefect_agentcore.runs._usage import Bill
 from prefect_agentcore.trace import CommitLog, CommitRangeIndex
@@ -195,6 +196,15 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} of {self.pipeline!r}: {self.status}>"
+
+
+def matched_answers(run: Run, answers: Mapping[str, object]) -> list[tuple[Question, bool | str]]:
+    """Each answer with the question that the run waits for, or with one after which a step has failed."""
+    record = record_of(run)
+    replaceable = []
+    if answers and run.status != RunStatus.DONE and any(each.status == "failed" for each in record.steps):
+        replaceable = record.store.folder.answers().replaceable(record.steps)
+    return match_answers(run.questions, answers, replaceable)
 
 
 def record_of(run: Run) -> RunRecord:

@@ -54,11 +54,18 @@ class ShownQuestion:
         """The answers that it takes."""
         if self.question.kind == "text":
             return "text"
+        if self.question.kind == "json":
+            return "JSON"
         return ", ".join(exact_line(option) or '""' for option in self.question.options or ("yes", "no"))
 
 
 def show_questions(
-    questions: Sequence[Question], *, columns: int, max_rows: int | None = None, count: int | None = None
+    questions: Sequence[Question],
+    *,
+    columns: int,
+    max_rows: int | None = None,
+    count: int | None = None,
+    with_schemas: bool = True,
 ) -> list[ShownQuestion]:
     """Lay out questions.
 
@@ -66,6 +73,7 @@ def show_questions(
         columns: Longer lines are wrapped.
         max_rows: About how many rows one question may take. What is cut is counted, and named by a digest.
         count: Lay out only the first so many.
+        with_schemas: False where a form's own fields show what a typed answer looks like.
     """
     names, alike = names_of(questions), most_alike(questions)
     shown = []
@@ -85,6 +93,12 @@ def show_questions(
             rows += _reason_rows(call, columns, max_rows)
         else:
             headline, rows = _prompt(question.prompt, columns)
+            if question.number > 1:
+                headline += f" (repeat {question.number})"
+            if question.problem:
+                rows += _note(f"The last answer was not valid. {exact_line(question.problem)}.", columns)
+            if question.schema is not None and with_schemas:
+                rows += _schema_rows(question, columns)
             gist, rows = "", _cut(rows, max_rows)
         shown.append(
             ShownQuestion(
@@ -123,6 +137,15 @@ def _prompt(prompt: str, columns: int) -> tuple[str, list[str]]:
         return exact_line(first.strip(" ")), []
     headline = exact_line(first.strip(" ")[:_MAX_HEADLINE_CHARS])
     return f"{headline} …", exact_rows(prompt, max(columns, _MIN_COLUMNS))
+
+
+def _schema_rows(question: Question, columns: int) -> list[str]:
+    """What a typed answer starts from, or else the schema that it must fit."""
+    title, value = "Filled in:", question.default
+    if value is None:
+        title, value = "Schema:", question.schema
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    return [title, *exact_rows(text, max(columns, _MIN_COLUMNS))]
 
 
 def _gist(arguments: dict[str, Any], others: dict[str, Any]) -> str:

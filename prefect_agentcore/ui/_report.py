@@ -104,7 +104,7 @@ def _next_move(story: Story) -> Iterator[str]:
     run, claim = story.run, story.overview.turn.claim
     if run.status == RunStatus.WAITING and run.questions:
         first = run.questions[0]
-        value = "TEXT" if first.kind == "text" else (first.options or ("yes",))[0]
+        value = {"text": "TEXT", "json": "@answer.json"}.get(first.kind) or (first.options or ("yes",))[0]
         form = "choose Resume in the flow run's menu, or " if claim.deployed else ""
         yield f"To answer, {form}use a command like this one, which answers {escape(value)} to the first:"
         yield story.command_block("answer", names_of(run.questions)[0], value)

@@ -179,7 +179,11 @@ class Story:
             if call := question.call:
                 said = secrets.mask(call.agent_said) if self.is_full else ""
                 call = replace(call, arguments=secrets.mask_json(call.arguments), agent_said=said)
-            shown.append(replace(question, prompt=secrets.mask(question.prompt), call=call))
+            prompt, default = secrets.mask(question.prompt), secrets.mask_json(question.default)
+            question = replace(question, prompt=prompt, call=call, default=default)
+            if not self.is_full:  # They hold state values.
+                question = replace(question, default=None, problem="")
+            shown.append(question)
         return shown
 
     def linked(self, label: str) -> Markup:

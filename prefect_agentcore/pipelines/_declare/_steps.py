@@ -132,6 +132,8 @@ class NestedStep(Step):
     outputs: Wiring = ()
 
 
+@overload  # A type checker infers the parameter of a lambda only from this one.
+def step(body: Callable[[StepContext], Any], /, **options: Unpack[_StepOptions]) -> Step: ...
 @overload
 def step(body: Body, /, **options: Unpack[_StepOptions]) -> Step: ...
 @overload

@@ -24,7 +24,7 @@ from prefect_agentcore.pipelines._prefect._forms import suspend_for
 from prefect_agentcore.pipelines._prefect._orchestrator import PrefectOrchestrator
 from prefect_agentcore.pipelines._prefect._shared_loop_runner import SharedLoopTaskRunner
 from prefect_agentcore.pipelines._turn import Invocation, Turn, TurnResult, requested
-from prefect_agentcore.runs import Run, RunStatus, describe_questions
+from prefect_agentcore.runs import Run, RunStatus, describe_questions, record_of
 from prefect_agentcore.ui import publish_level, publishing_in_background, wait_until_recorded
 
 _LOCAL_RUNNERS = (ThreadPoolTaskRunner, ProcessPoolTaskRunner, SharedLoopTaskRunner)
@@ -101,6 +101,8 @@ def _as_flow_result(result: TurnResult) -> Run | State[object]:
     if failure:
         if failure.needs_force:
             advice += " --force"
+        elif any(each.status == "failed" and each.answered for each in record_of(run).steps):
+            advice += f"\nIf an answer was at fault, give another: {opening.command('answer')} ID VALUE"
         what = "has stopped" if failure.is_outside else f"failed at step {failure.label!r}"
         failure.error.add_note(f"Run {run.name!r} {what}. {advice}")
         raise failure.error

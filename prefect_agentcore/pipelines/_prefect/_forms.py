@@ -14,7 +14,8 @@ from prefect.input import RunInput, keyset_from_paused_state
 from prefect.states import Suspended
 from pydantic import Field, create_model
 
-from prefect_agentcore._common import RunRefusedError
+from prefect_agentcore._common import InvalidInputError, RunRefusedError
+from prefect_agentcore.pipelines._prefect._form_schemas import self_contained
 from prefect_agentcore.runs import (
     MAX_ANSWER_CHARS,
     Folder,
@@ -42,13 +43,15 @@ def suspend_for(questions: Sequence[Question], turn: int) -> None:
 def form_for(questions: Sequence[Question]) -> type[RunInput]:
     """A field holds one line of plain text, so what is longer stands above the fields, under its number."""
     max_rows = max(_MAX_ROWS // max(len(questions), 1), _MIN_ROWS_EACH)
-    shown = show_questions(questions, columns=_DIALOG_COLUMNS, max_rows=max_rows)
+    shown = show_questions(questions, columns=_DIALOG_COLUMNS, max_rows=max_rows, with_schemas=False)
     names = {each.name for each in shown}
     fields: dict[str, Any] = {}
     for each in shown:
         fields[f"question_{each.number}"] = _field(each, position=len(fields))
         if each.question.kind == "text":
             fields[f"empty_{each.number}"] = _empty_switch(each, names, position=len(fields))
+        if each.question.kind == "json":
+            fields[f"send_{each.number}"] = _send_switch(each, names, len(fields), is_on=len(shown) == 1)
     in_full = [question_markdown(each) for each in shown if each.rows]
     description = "\n\n".join(["Answer what you can. The rest will be asked again.", *in_full])
     return create_model("Questions", __base__=RunInput, **fields).with_initial_data(description=description)
@@ -62,14 +65,21 @@ def store_submitted(folder: Folder, turn: TurnRecord) -> None:
     named = dict(zip(names_of(questions), questions, strict=True))
     for name, question in named.items():
         value = form.get(name)
-        if value in (None, _unanswered(question)):
-            if question.kind != "text" or form.get(_empty_name(name, named)) is not True:
+        if question.kind == "json":
+            is_edited = value not in (None, {}, question.default)
+            if not is_edited and form.get(_switch_name(f"{name}:send", named)) is not True:
+                continue
+            value = form.get(name, question.default)
+        elif value in (None, _unanswered(question)):
+            if question.kind != "text" or form.get(_switch_name(f"{name}:empty", named)) is not True:
                 continue
             value = ""
         try:
             folder.store_answers([(question, checked_answer(question, value))])
         except RunRefusedError as refusal:
             warn(f"{refusal} The form's answer came too late.")
+        except InvalidInputError as invalid:
+            warn(f"{invalid} It is asked again.")
 
 
 def _submitted(turn: TurnRecord) -> dict[str, Any]:
@@ -96,6 +106,8 @@ def _field(shown: ShownQuestion, position: int) -> tuple[Any, Any]:
         "title": f"{shown.title} {shown.gist}".rstrip(),
         "description": f"Question {shown.number} is in full above." if shown.rows else None,
     }
+    if question.schema is not None:
+        return Any, Field(question.default, json_schema_extra=_value_schema(question) | extra, **options)
     if question.kind == "text":
         return str, Field(blank, max_length=MAX_ANSWER_CHARS, json_schema_extra=extra, **options)
     choices = tuple(dict.fromkeys([blank, *(question.options or ("yes", "no"))]))
@@ -103,18 +115,37 @@ def _field(shown: ShownQuestion, position: int) -> tuple[Any, Any]:
     return Literal[choices], Field(blank, json_schema_extra=extra, **options)
 
 
+def _value_schema(question: Question) -> dict[str, Any]:
+    schema = self_contained(question.schema or {})
+    schema.pop("title", None)
+    if question.default is None:  # It must be possible to leave it for later.
+        return {"anyOf": [schema, {"type": "null"}]}
+    return schema
+
+
+def _send_switch(
+    shown: ShownQuestion, names: Collection[str], position: int, *, is_on: bool
+) -> tuple[Any, Any]:
+    """Someone who sends the form for another question has not approved what this one is filled with."""
+    return bool, Field(
+        default=is_on,
+        alias=_switch_name(f"{shown.name}:send", names),
+        title=f"{shown.number}. Take this as the answer, even if unchanged",
+        json_schema_extra={"position": position},
+    )
+
+
 def _empty_switch(shown: ShownQuestion, names: Collection[str], position: int) -> tuple[Any, Any]:
     """The UI sends the same for a box that was left alone as for one that is meant to be empty."""
     return bool, Field(
         default=False,
-        alias=_empty_name(shown.name, names),
+        alias=_switch_name(f"{shown.name}:empty", names),
         title=f"{shown.number}. Take an empty box as the answer",
         json_schema_extra={"position": position},
     )
 
 
-def _empty_name(name: str, names: Collection[str]) -> str:
-    name += ":empty"
+def _switch_name(name: str, names: Collection[str]) -> str:
     while name in names:
         name += "_"
     return name

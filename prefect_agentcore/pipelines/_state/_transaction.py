@@ -101,6 +101,7 @@ class Transaction(StateReader):
             if key in self._restored and verb == "set" and not json_equal(payload, self._value(key)):
                 self.key_use.changed_restored.add(key)
             self.key_use.written.add(key)
+            self.key_use.written_since_answer.add(key)
             if draft is None or verb in TOTAL_VERBS:
                 draft = self._drafts[key] = _Draft([])
             draft.rows.append((verb, freeze(payload, key)))
@@ -120,6 +121,7 @@ class Transaction(StateReader):
             self.write(key, write.verb, write.value)
             self._restored.add(key)
         self.key_use.written = set(written_last)
+        self.key_use.written_since_answer.clear()
 
     @contextmanager
     def watching(self, watcher: Callable[[Row], None]) -> Iterator[None]:

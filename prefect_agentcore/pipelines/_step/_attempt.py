@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from prefect_agentcore._common import digest
 from prefect_agentcore.agents import (
@@ -23,13 +24,16 @@ from prefect_agentcore.agents import (
 )
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
 from prefect_agentcore.pipelines._state import Row, State, Transaction
+from prefect_agentcore.pipelines._step._answer_types import AnswerType, InvalidAnswer
 from prefect_agentcore.pipelines._step._attempt_sources import AttemptSources
+from prefect_agentcore.pipelines._step._call_sites import CallSite
+from prefect_agentcore.pipelines._step._question_repeats import QuestionRepeats
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._step_files import StepFiles
 from prefect_agentcore.pipelines._step._step_folder import StepFolder
 from prefect_agentcore.pipelines._step._work import Assignment
 from prefect_agentcore.results import Cut, Recorder, ResultsView
-from prefect_agentcore.runs import AskedCall, Checkpoint, Question, question_key
+from prefect_agentcore.runs import AskedCall, Checkpoint, Question
 
 
 class Attempt:
@@ -72,6 +76,7 @@ class Attempt:
         self.answered = start.answered
         self.sources = AttemptSources(setup, assignment, files, start)
         self.is_forced = assignment.is_forced
+        self._questions = QuestionRepeats(start, setup.answers, self.transaction.key_use)
         self._series = assignment.series
         self._start = start
         self._tool_writes = dict(start.tool_writes)
@@ -102,28 +107,55 @@ class Attempt:
         finally:
             current_step.reset(token)
 
-    def ask(self, question: Question) -> bool | str:
+    def ask(self, question: Question, answer_type: AnswerType | None = None) -> Any:
         """A person's answer. If there is none, this raises `Unanswered` and the step will end as waiting."""
-        mask = self.setup.secrets.mask
-        question = replace(
+        question = self._questions.take(self._as_stored(question), CallSite.here())
+        answer = self.setup.answers.latest(question)
+        if answer is None:
+            self._wait_for(question)
+        value = answer.value
+        if answer_type:
+            try:
+                value = answer_type.read(str(answer.value))
+            except InvalidAnswer as invalid:
+                # The form is filled in with what the person wrote, so that their work is not lost.
+                again = replace(
+                    question,
+                    revision=answer.question.revision + 1,
+                    problem=self.setup.secrets.mask(str(invalid)),
+                    default=json.loads(str(answer.value)),
+                )
+                self._wait_for(again)
+        self.answered = True
+        self._questions.note_answered(question)
+        return value
+
+    def _as_stored(self, question: Question) -> Question:
+        secrets = self.setup.secrets
+        return replace(
             question,
-            prompt=mask(question.prompt),
-            options=tuple(map(mask, question.options)),
+            prompt=secrets.mask(question.prompt),
+            options=tuple(map(secrets.mask, question.options)),
+            default=secrets.mask_json(question.default),
             series=self._series,
         )
-        answer = self.setup.answers.get(question_key(question))
-        if answer is None:
-            self.unanswered[question] = None
-            raise self.activity.stop(Unanswered)
-        self.answered = True
-        return answer
+
+    def _wait_for(self, question: Question) -> NoReturn:
+        self.unanswered[question] = None
+        raise self.activity.stop(Unanswered)
 
     def confirm(self, id: str, prompt: str, call: AskedCall) -> bool:
         if (id, self._series) in self.setup.answers.refusals(self.slot.label):
             self.answered = True
             return False
         masked = AskedCall(**{name: self.setup.secrets.mask_json(part) for name, part in vars(call).items()})
-        return bool(self.ask(Question(step=self.slot.label, id=id, prompt=prompt, call=masked)))
+        # An approval's id says which repeat it is.
+        question = self._as_stored(Question(step=self.slot.label, id=id, prompt=prompt, call=masked))
+        answer = self.setup.answers.latest(question)
+        if answer is None:
+            self._wait_for(question)
+        self.answered = True
+        return bool(answer.value)
 
     def refused_ids(self) -> list[str]:
         return [id for id, _ in self.setup.answers.refusals(self.slot.label)]
@@ -147,6 +179,7 @@ class Attempt:
                 requests=requests,
                 last_request=last_request,
                 written_last=tuple(sorted(self.transaction.key_use.written.copy())),
+                asked=self._questions.for_checkpoint(),
             )
             with self.calls.halting_on_faults():
                 self._store_checkpoint(progress)
@@ -162,7 +195,11 @@ class Attempt:
             effects.writes.append(row)
             self._tool_writes[key] = len(effects.writes)
 
-        with self.transaction.watching(note), self.sources.of_tool_call(tool, effects):
+        with (
+            self.transaction.watching(note),
+            self._questions.noting(effects.asked),
+            self.sources.of_tool_call(tool, effects),
+        ):
             yield effects
         recorded = self.recorder.in_order(since=first_recorded)
         effects.reads = list(self.transaction.reads)[first_read:]
@@ -182,6 +219,7 @@ class Attempt:
         if effects.writes:
             self._tool_writes[key] = len(effects.writes)
         self.answered |= effects.answered
+        self._questions.skip(effects.asked)
         self.recorder.add(effects.files, effects.facts)
         for ref in effects.tickets:
             if ticket := self.calls.hold(partial(self.artifacts.head, ref)):

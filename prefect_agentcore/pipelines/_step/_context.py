@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 from prefect_agentcore._common import InvalidInputError, price
 from prefect_agentcore.artifacts import ArtifactBox
 from prefect_agentcore.pipelines._state import State
+from prefect_agentcore.pipelines._step._answer_types import AnswerType
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.results import ResultsView
 from prefect_agentcore.runs import MAX_PROMPT_CHARS, Question
 
 MAX_OPTIONS = 100
+
+_Answer = TypeVar("_Answer")
 
 
 class StepContext:
@@ -70,6 +73,12 @@ class StepContext:
     def ask(
         self, id: str, prompt: str, *, kind: Literal["choice", "text"], options: Sequence[str] = ()
     ) -> str: ...
+    @overload
+    def ask(
+        self, id: str, prompt: str, *, schema: type[_Answer], default: _Answer | None = None
+    ) -> _Answer: ...
+    @overload
+    def ask(self, id: str, prompt: str, *, schema: object, default: object = None) -> Any: ...
     def ask(
         self,
         id: str,
@@ -77,17 +86,30 @@ class StepContext:
         *,
         kind: Literal["confirm", "choice", "text"] = "confirm",
         options: Sequence[str] = (),
-    ) -> bool | str:
+        schema: Any = None,
+        default: object = None,
+    ) -> Any:
         """A person's answer. If there is none yet the step ends here, and runs again once there is.
 
         So ask before acting, and `checkpoint()` what was costly. An answer holds for this step, these
-        exact words and the step's present inputs: if one of them changes, it is asked anew.
+        exact words and the step's present inputs: if one of them changes, it is asked anew. So is a
+        question that the step repeats.
+
+        Args:
+            schema: In place of `kind`, the type of the answer, such as a pydantic model or `list[str]`.
+            default: With `schema`, what the form is filled in with. It is never taken without a person.
         """
         _check_question(id, prompt, kind, options)
         label = self._attempt.slot.label
-        return self._attempt.ask(
-            Question(step=label, id=id, prompt=prompt, kind=kind, options=tuple(options))
-        )
+        question = Question(step=label, id=id, prompt=prompt, kind=kind, options=tuple(options))
+        if schema is None:
+            if default is not None:
+                raise InvalidInputError(f"Question {id!r}: default needs a schema, such as schema=str.")
+            return self._attempt.ask(question)
+        if kind != "confirm":
+            raise InvalidInputError(f"Question {id!r}: give it a kind or a schema, not both.")
+        answer_type = AnswerType(id, schema)
+        return self._attempt.ask(answer_type.describe(question, default), answer_type)
 
     def checkpoint(self) -> None:
         """Store the writes so far. A later attempt, in this process or after a resume, starts from them."""
