@@ -1,5 +1,6 @@
 """The list of commands, and how their outcomes become exit codes."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,9 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Exit with 0, 1 (it failed), 2 (bad usage) or 3 (the run is waiting or stopped)."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal lacks is spelled out, as Python does on stderr.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(build_app()(arguments, exit_on_error=False) or 0)
     except CycloptsError:

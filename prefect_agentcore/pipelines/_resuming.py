@@ -140,7 +140,7 @@ def plan_rerun(
 
     # Unless it is given parameters, a dry run needs no secret that the record lacks.
     given = arguments().arguments if parameters else {}
-    stored = stored_parameters(given) if parameters else found.stored_parameters()
+    stored = stored_parameters(given, flow) if parameters else found.stored_parameters()
     new_id = str(uuid4())
     invocation = Invocation(
         flow=flow,
@@ -191,7 +191,8 @@ class _FoundRun:
 
     def arguments(self, given: Mapping[str, Any] | None) -> inspect.BoundArguments:
         signature = inspect.signature(self.flow.fn)
-        bound = inspect.BoundArguments(signature, restored_parameters(self.stored_parameters(), given or {}))
+        restored = restored_parameters(self.flow, self.stored_parameters(), given or {})
+        bound = inspect.BoundArguments(signature, restored)
         try:
             if unknown := [name for name in bound.arguments if name not in signature.parameters]:
                 raise TypeError(f"it has no parameter {unknown[0]!r}")

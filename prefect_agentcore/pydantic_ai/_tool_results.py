@@ -42,7 +42,7 @@ def outcome_of(result: Any, ticketing: Ticketing) -> ToolOutcome:
     extra = [] if small.content is None else [UserPromptPart(small.content)]
     message = message_json(ModelRequest([returned, *extra]))
     stored = message["parts"][0]
-    if len(str(stored["metadata"])) > ticketing.max_bytes:
+    if len(str(stored["metadata"]).encode(errors="replace")) > ticketing.max_bytes:
         stored["metadata"] = None
     not_files = list(_lookalikes(stored["content"], small.return_value, []))
     return ToolOutcome("returned", message, small.tools, not_files)

@@ -80,6 +80,7 @@ from prefect_agentcore.runs._identity import (
     label_of as label_of,
     lies_in as lies_in,
     namespace_of as namespace_of,
+    nested_owner as nested_owner,
     path_of as path_of,
     storage_name as storage_name,
 )

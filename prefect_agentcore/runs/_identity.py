@@ -1,5 +1,7 @@
 """Which step a record belongs to. Labels are only for people; lookups use the structure."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +9,8 @@ from prefect_agentcore._common import digest
 
 INPUT = "(input)"
 """The name of the commit that holds the initial state of a run or a nested pipeline."""
+
+_NESTED_KEY = re.compile(r"([^/\[#]+)(?:\[.*\])?(?:#\d+)?/", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,12 @@ def path_of(step: StepId) -> str:
 def namespace_of(pipeline: StepId) -> str:
     """What a pipeline's state keys start with in the log. The outermost pipeline's start with nothing."""
     return "".join(f"{part}/" for part in pipeline)
+
+
+def nested_owner(key: str, nested: Collection[str]) -> str | None:
+    """Which of these nested pipelines has keys like this one in the log, in any of its items and rounds."""
+    found = _NESTED_KEY.match(key) if nested else None
+    return found[1] if found and found[1] in nested else None
 
 
 def storage_name(step: StepId) -> str:

@@ -242,6 +242,11 @@ def test_a_type_checker_sees_the_types(tmp_path):
         assert_type(ctx.ask("a", "?", schema=list[str]), list[str])
         assert_type(ctx.ask("a", "?"), bool)
 
+    step(lambda ctx: None, name="plain")
+
+    def direct(ctx: StepContext, plan: Plan) -> None: ...
+    step(direct, retries=1)
+
     def without_context(plan: Plan) -> None: ...
     step(without_context)  # type: ignore[arg-type]
     """

@@ -11,6 +11,10 @@ from prefect_agentcore.pipelines._declare._definition import (
     seed_recipe as seed_recipe,
 )
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow as PipelineFlow, validated as validated
+from prefect_agentcore.pipelines._declare._flow_parameters import (
+    parameter_types as parameter_types,
+    with_models_read as with_models_read,
+)
 from prefect_agentcore.pipelines._declare._options import (
     checked_scope as checked_scope,
     file_version as file_version,

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
+from prefect_agentcore.pipelines._declare._flow_parameters import with_models_read
+
 
 @runtime_checkable
 class PipelineFlow(Protocol):
@@ -28,5 +30,5 @@ class PipelineFlow(Protocol):
 def validated(flow: PipelineFlow, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
     """The parameters as the flow's function would get them."""
     if flow.should_validate_parameters:
-        return flow.validate_parameters(dict(parameters))
+        return flow.validate_parameters(with_models_read(flow.fn, parameters))
     return parameters

@@ -19,6 +19,7 @@ from prefect_agentcore.pipelines._declare import (
     validated,
 )
 from prefect_agentcore.pipelines._prefect._flow_runs import run_flow, run_flow_async
+from prefect_agentcore.pipelines._prefect._secret_flows import SecretFlow, secret_types
 from prefect_agentcore.pipelines._prefect._tasks import task_of
 from prefect_agentcore.runs import Run
 from prefect_agentcore.ui import agentcore_lost
@@ -56,7 +57,8 @@ def make_flow(definition: Definition, options: Mapping[str, Any]) -> Flow[..., A
     setattr(wrapper, DEFINITION_ATTRIBUTE, definition)
     version = options.get("version") or definition.default_version
     hooks = {name: [agentcore_lost, *(options.get(name) or ())] for name in ("on_crashed", "on_cancellation")}
-    return Flow(wrapper, **{**options, **hooks, "version": version})
+    flow_class = SecretFlow if secret_types(function) else Flow
+    return flow_class(wrapper, **{**options, **hooks, "version": version})
 
 
 def task_option_faults(definition: Definition) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from prefect_agentcore.pipelines._state._json_values import as_values as as_values, to_json as to_json
 from prefect_agentcore.pipelines._state._mapping import State as State
+from prefect_agentcore.pipelines._state._misreading import Misreadings as Misreadings
 from prefect_agentcore.pipelines._state._reader import StateReader as StateReader
 from prefect_agentcore.pipelines._state._reads import (
     changed_reads as changed_reads,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -78,6 +79,11 @@ def thaw(value: Any) -> Any:
     if isinstance(value, list):
         return [thaw(item) for item in value]
     return {name: thaw(item) for name, item in value.items()} if isinstance(value, dict) else value
+
+
+def unfrozen(container: Any) -> Any:
+    """A shallow copy of a frozen container. Any other is a copy already."""
+    return copy.copy(container) if isinstance(container, FrozenList | FrozenDict) else container
 
 
 def _tagged(kind: type[FrozenList | FrozenDict], content: Any, key: str) -> FrozenList | FrozenDict:

@@ -18,6 +18,7 @@ from prefect_agentcore._common import StateError
 MAX_DEPTH = 100
 _MAX_INTEGER_BITS = 10_000
 _AS_TEXT = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID, AnyUrl)
+_NUMPY_KINDS = {"b": bool, "i": int, "u": int, "f": float}
 _ADVICE = (
     ((bytes, bytearray, memoryview), "Put it in ctx.artifacts, and keep the ticket."),
     ((set, frozenset), "Write sorted(value)."),
@@ -81,17 +82,46 @@ def _simplified(value: object) -> object:
         raise _Refusal("it is a secret, and the state is stored. Pass it to steps through deps=.")
     if isinstance(value, BaseModel):
         try:
-            return value.model_dump(mode="json")
-        except (PydanticSerializationError, ValueError) as error:
+            return value.model_dump(mode="json", fallback=_numpy_scalar)
+        except (PydanticSerializationError, TypeError, ValueError) as error:
             raise _Refusal(f"this {type(value).__name__} is not JSON: {error}") from None
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return fields | _encoded_bytes(value, fields)
+    if _is_numpys(value):
+        try:
+            return _numpy_scalar(value)
+        except TypeError as error:
+            raise _Refusal(str(error)) from None
     if isinstance(value, PurePath):
         return value.as_posix()
     if isinstance(value, _AS_TEXT):
         return to_jsonable_python(value)
     advice = next(advice for kinds, advice in _ADVICE if isinstance(value, kinds))
     raise _Refusal(f"a value of type {type(value).__name__} is not JSON. {advice}")
+
+
+def _encoded_bytes(owner: object, fields: dict[str, Any]) -> dict[str, Any]:
+    """The bytes of a pydantic dataclass that says how to write them, as pydantic-ai's images do."""
+    names = {name for name, value in fields.items() if isinstance(value, bytes)}
+    config = getattr(owner, "__pydantic_config__", {})
+    if not (names and "ser_json_bytes" in config):
+        return {}
+    return {name: to_jsonable_python(fields[name], bytes_mode=config["ser_json_bytes"]) for name in names}
+
+
+def _is_numpys(value: object) -> bool:
+    return type(value).__module__ == "numpy" and hasattr(value, "dtype")
+
+
+def _numpy_scalar(value: Any) -> object:
+    if not _is_numpys(value):
+        raise TypeError(f"a value of type {type(value).__name__} is not JSON.")
+    if value.shape != ():
+        raise TypeError("a numpy array is not JSON. Write value.tolist().")
+    if value.dtype.kind not in _NUMPY_KINDS:
+        raise TypeError(f"numpy's {value.dtype} is not JSON. Write str(value).")
+    return _NUMPY_KINDS[value.dtype.kind](value)
 
 
 def _part(place: object, value: object, depth: int) -> Any:

@@ -17,6 +17,7 @@ class State(MutableMapping[str, Any]):
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
+        self._misreadings = transaction.misreadings
 
     def __getitem__(self, key: str) -> Any:
         return self._transaction[key]
@@ -32,6 +33,7 @@ class State(MutableMapping[str, Any]):
 
     def __setitem__(self, key: str, value: object) -> None:
         self._transaction.write(key, "set", value)
+        self._misreadings.check(key, value)
 
     def __delitem__(self, key: str) -> None:
         if self._transaction.kind(key) is None:
@@ -44,16 +46,23 @@ class State(MutableMapping[str, Any]):
         if kind not in (None, "list"):
             raise StateError(f"Cannot append to state[{key!r}]: it holds a {kind}. Set it to a list first.")
         self._transaction.write(key, "append", items)
+        self._misreadings.check(key, items)
 
     def merge(self, key: str, delta: object) -> None:
         """Merge a mapping into the one under `key`, at every depth. Lists are united; `[]` clears one."""
         kind = self._transaction.kind(key)
         if kind not in (None, "dict"):
             raise StateError(f"Cannot merge into state[{key!r}]: it holds a {kind}. Set it to a dict first.")
-        delta = to_json(delta, key)
-        if not isinstance(delta, dict):
+        changes = to_json(delta, key)
+        if not isinstance(changes, dict):
             raise StateError(f"state.merge({key!r}, …) takes a dict. For a list, use state.append().")
-        self._transaction.write(key, "merge", delta)
+        if path := self._transaction.list_under(key, changes):
+            place = "".join(f"[{part!r}]" for part in (key, *path))
+            raise StateError(
+                f"Cannot merge a dict into state{place}: it holds a list. Merge a list, or set the key anew."
+            )
+        self._transaction.write(key, "merge", changes)
+        self._misreadings.check(key, delta)
 
     def setdefault(self, key: str, default: Any = None) -> Any:
         # The inherited method returns `default` itself, and changes to that would be lost.

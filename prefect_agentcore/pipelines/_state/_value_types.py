@@ -14,7 +14,7 @@ from typing import Any, get_args, get_type_hints
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from prefect_agentcore._common import first_names, one_line, shorten
+from prefect_agentcore._common import first_names, is_same_data, one_line, shorten
 from prefect_agentcore.pipelines._state._json_values import to_json
 
 _Layout = dict[str, str | None]
@@ -53,6 +53,12 @@ class ValueType:
         """Whether a field in it has an alias, is left out or is computed."""
         return any(node.get(name) for node in _nodes(self.adapter.core_schema) for name in _CHANGES_KEYS)
 
+    @cached_property
+    def is_strict(self) -> bool:
+        """Whether a part of it may take JSON's form of a value only from JSON text, and not from a dict."""
+        nodes = _nodes(self.adapter.core_schema)
+        return any(node.get("strict") or node.get("config", {}).get("strict") for node in nodes)
+
     @property
     def has_secret(self) -> bool:
         parts = [*self.classes, *_parts(self.annotation)]
@@ -75,6 +81,13 @@ class ValueType:
                 if _unordered(again) == _unordered(stored):
                     return value
         return self.adapter.validate_json(json.dumps(stored), by_name=True, by_alias=True)
+
+    def reads_back(self, value: object, stored: Any, *, by_alias: bool = False) -> bool:
+        """Whether `read` gives the value that was stored."""
+        try:
+            return is_same_data(value, self.read(stored, by_alias=by_alias))
+        except Exception:  # A validator may raise anything.
+            return False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ValueType, (self.annotation,)  # Another process builds its own validator.

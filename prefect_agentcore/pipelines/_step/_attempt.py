@@ -23,7 +23,7 @@ from prefect_agentcore.agents import (
     current_step,
 )
 from prefect_agentcore.artifacts import ArtifactBox, Ticket
-from prefect_agentcore.pipelines._state import Row, State, Transaction
+from prefect_agentcore.pipelines._state import Row, State
 from prefect_agentcore.pipelines._step._answer_types import AnswerType, InvalidAnswer
 from prefect_agentcore.pipelines._step._attempt_sources import AttemptSources
 from prefect_agentcore.pipelines._step._call_sites import CallSite
@@ -61,7 +61,7 @@ class Attempt:
         self.setup = setup
         self.slot = slot
         self.folder = folder
-        self.transaction = Transaction(slot.start.snapshot, slot.namespace, setup.secrets, start.reads)
+        self.transaction = setup.transaction(slot, start.reads)
         self.transaction.restore(start.writes, start.written_last)
         self.state = State(self.transaction)
         self.recorder = Recorder()

@@ -10,7 +10,7 @@ import asyncio
 import operator
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -209,6 +209,8 @@ class Execution:
             attempt.state.append(self.step.name, returned)
         elif returned is not None:
             attempt.state.update(as_values(returned, f"Step {self.label!r}"))
+            if not isinstance(returned, Mapping):  # It became JSON before the state saw it.
+                attempt.transaction.misreadings.check_returned(returned)
 
     def _save(self, progress: Checkpoint) -> None:
         checkpoint = replace(
@@ -232,6 +234,7 @@ class Execution:
     def _conclude(self, status: Status, reason: str | None = None) -> StepRecord:
         attempt = self._attempt or self._new_attempt()
         writes = attempt.transaction.commit()
+        self.setup.warn_of(attempt.transaction.misreadings)
         is_tolerated = status == "failed" and self.step.optional
         if self.folder and is_tolerated:
             self.folder.undo()

@@ -10,6 +10,7 @@ from typing import Any
 
 from prefect_agentcore._common import Secrets
 from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
+from prefect_agentcore.pipelines._state import Misreadings, Transaction
 from prefect_agentcore.pipelines._step._deps import Deps
 from prefect_agentcore.pipelines._step._faults import outside_cause
 from prefect_agentcore.pipelines._step._loops import loop_advice
@@ -49,6 +50,7 @@ class Setup:
     stop: StopSignal
     reporter: Reporter
     tools: ToolCodes = field(default_factory=ToolCodes)
+    misread_models: set[str] = field(default_factory=set)
 
     @property
     def local_stores(self) -> list[Path]:
@@ -64,6 +66,21 @@ class Setup:
             run_id=run_id,
             on_put=on_put,
         )
+
+    def transaction(self, slot: Slot, reads: Mapping[str, str]) -> Transaction:
+        """For the writes that fill a slot."""
+        inside = (
+            path.removeprefix(slot.pipeline) for path in self.pipeline_names if path.startswith(slot.pipeline)
+        )
+        nested = {path.partition("/")[0] for path in inside if path}
+        return Transaction(slot.start.snapshot, slot.namespace, self.secrets, reads, nested=nested)
+
+    def warn_of(self, misreadings: Misreadings) -> None:
+        """Once for each model, so that a fan-out does not say it for each item."""
+        for model, warning in misreadings.warnings.items():
+            if model not in self.misread_models:
+                self.misread_models.add(model)
+                self.reporter.warn(warning)
 
     def extraction(self, slot: Slot, state: Mapping[str, Any] | None = None) -> Extraction | None:
         """None if the ledger is switched off."""

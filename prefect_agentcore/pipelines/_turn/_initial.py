@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from prefect_agentcore._common import Secrets, digest
-from prefect_agentcore.pipelines._declare import Definition, seed_recipe
+from prefect_agentcore.pipelines._declare import Definition, NestedStep, seed_recipe
 from prefect_agentcore.pipelines._state import Snapshot, Transaction, as_values
 from prefect_agentcore.pipelines._step import Setup, Slot
 from prefect_agentcore.results import Contribution, Display, EntryOptions, Producer
@@ -36,11 +36,13 @@ class Initial:
         overrides: Mapping[str, Any] | None = None,
     ) -> Initial:
         """The function is called again only if it or its parameters changed: it may give the time of day."""
-        state = Transaction(Snapshot(), namespace, secrets)
+        nested = {step.name for step in definition.steps if isinstance(step, NestedStep)}
+        state = Transaction(Snapshot(), namespace, secrets, nested=nested)
         if stored and (stored.code, stored.given) == (definition.code, given):
             state.restore(stored.writes)
         elif (returned := call()) is not None:
             state.set_all(as_values(returned, f"The function of pipeline {definition.function.__name__!r}"))
+            state.misreadings.check_returned(returned)
         state.set_all(overrides or {})
         return cls(definition, given, state)
 
@@ -48,6 +50,7 @@ class Initial:
         self, slot: Slot, reads: dict[str, str], stored: StepRecord | None, setup: Setup
     ) -> StepRecord:
         """The commit. `reads` are what a nested pipeline's inputs read of the state around it."""
+        setup.warn_of(self.state.misreadings)
         record = slot.record(
             "done",
             setup.journal.turn,

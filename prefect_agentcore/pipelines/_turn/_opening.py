@@ -110,7 +110,9 @@ class Opening:
             deployed=invocation.deployed,
             entrypoint=invocation.entrypoint,
             cwd=os.getcwd(),
-            parameters=stored_parameters(invocation.parameters) if parameters is None else parameters,
+            parameters=stored_parameters(invocation.parameters, invocation.flow)
+            if parameters is None
+            else parameters,
             steps=tuple(step.name for step in self.definition.steps),
             after={step.name: tuple(step.after) for step in self.definition.steps},
         )

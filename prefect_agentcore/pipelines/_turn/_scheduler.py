@@ -29,7 +29,7 @@ from prefect_agentcore.pipelines._declare import (
     definition_of,
     validated,
 )
-from prefect_agentcore.pipelines._state import Snapshot, StateReader, Transaction, changed_reads
+from prefect_agentcore.pipelines._state import Snapshot, StateReader, changed_reads
 from prefect_agentcore.pipelines._step import LAST, Point, Setup, Slot
 from prefect_agentcore.pipelines._turn._dispatcher import Dispatcher
 from prefect_agentcore.pipelines._turn._initial import Initial
@@ -294,7 +294,7 @@ class Scheduler:
         return joined
 
     def _set(self, slot: Slot, values: Mapping[str, Any], reads: Mapping[str, str]) -> Outcome:
-        state = Transaction(slot.start.snapshot, slot.namespace, self._setup.secrets, reads)
+        state = self._setup.transaction(slot, reads)
         state.set_all(values)
         record = self._log.record(slot, "done", writes=state.commit(), reads=state.reads)
         return self._log.commit_structural(slot, record)
