@@ -81,6 +81,7 @@ from prefect_agentcore.runs._identity import (
     lies_in as lies_in,
     namespace_of as namespace_of,
     nested_owner as nested_owner,
+    outermost_item as outermost_item,
     path_of as path_of,
     storage_name as storage_name,
 )
@@ -131,6 +132,7 @@ from prefect_agentcore.runs._run import (
     Run,
     StepReport,
     StepStatus,
+    has_failures as has_failures,
     matched_answers as matched_answers,
     record_of as record_of,
 )
@@ -138,6 +140,11 @@ from prefect_agentcore.runs._run_record import (
     Overview as Overview,
     RunRecord as RunRecord,
     RunStore as RunStore,
+)
+from prefect_agentcore.runs._running import (
+    RUNNING as RUNNING,
+    Running as Running,
+    read_running as read_running,
 )
 from prefect_agentcore.runs._shared_values import Packer as Packer
 from prefect_agentcore.runs._shown_questions import (
@@ -153,6 +160,7 @@ from prefect_agentcore.runs._usage import (
     Meter as Meter,
     Usage,
     bill_rows as bill_rows,
+    by_group as by_group,
     one_call as one_call,
 )
 

@@ -54,6 +54,7 @@ def test_the_form_is_filled_in_and_what_is_left_alone_is_asked_again(page, tmp_p
         expect(dialog.get_by_label("Goal")).to_have_value("Queues")
         dialog.get_by_label("Goal").fill("Locks")
         dialog.screenshot(path=tmp_path / "form.png")
+        dialog.get_by_role("tab", name="Answer").click()
         dialog.get_by_role("spinbutton").fill("3")
         send(dialog)
 

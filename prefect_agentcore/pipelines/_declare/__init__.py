@@ -16,6 +16,7 @@ from prefect_agentcore.pipelines._declare._flow_parameters import (
     with_models_read as with_models_read,
 )
 from prefect_agentcore.pipelines._declare._options import (
+    cap_fault as cap_fault,
     checked_scope as checked_scope,
     file_version as file_version,
     option_faults as option_faults,

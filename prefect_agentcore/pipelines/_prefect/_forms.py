@@ -66,7 +66,7 @@ def store_submitted(folder: Folder, turn: TurnRecord) -> None:
     for name, question in named.items():
         value = form.get(name)
         if question.kind == "json":
-            is_edited = value not in (None, {}, question.default)
+            is_edited = value not in (None, question.default)
             if not is_edited and form.get(_switch_name(f"{name}:send", named)) is not True:
                 continue
             value = form.get(name, question.default)
@@ -119,7 +119,7 @@ def _value_schema(question: Question) -> dict[str, Any]:
     schema = self_contained(question.schema or {})
     schema.pop("title", None)
     if question.default is None:  # It must be possible to leave it for later.
-        return {"anyOf": [schema, {"type": "null"}]}
+        return {"anyOf": [schema | {"title": "Answer"}, {"type": "null", "title": "Later"}]}
     return schema
 
 

@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, digest, settled
-from prefect_agentcore.agents import CallLog, Halted, Interruption, stop_of
+from prefect_agentcore.agents import CallLog, Halted, Interruption, Rate, stop_of
 from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
@@ -121,6 +121,7 @@ class Execution:
             meter=setup.stop.meter,
             secrets=setup.secrets,
             warn=setup.reporter.warn,
+            rate=Rate(self.step.rate_limit, setup.reporter) if self.step.rate_limit else None,
         )
         if setup.journal.turn > 1:
             calls.load(lambda: {self._basis_now(), *map(self._basis, self.assignment.unchanged_files)})
@@ -234,7 +235,8 @@ class Execution:
     def _conclude(self, status: Status, reason: str | None = None) -> StepRecord:
         attempt = self._attempt or self._new_attempt()
         writes = attempt.transaction.commit()
-        self.setup.warn_of(attempt.transaction.misreadings)
+        for warning in attempt.transaction.misreadings.warnings.values():
+            self.setup.warn_once(warning)
         is_tolerated = status == "failed" and self.step.optional
         if self.folder and is_tolerated:
             self.folder.undo()
@@ -252,6 +254,7 @@ class Execution:
             told=Told(prompt=self.view.prompt, omitted=self.view.omitted),
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
             answered=attempt.answered,
+            effects=tuple(sorted(self._calls.effects)),
             tickets=attempt.ticket_refs(),
             seconds=round(time.monotonic() - self._started, 3),
         )
@@ -264,6 +267,11 @@ class Execution:
             record, results=results, paid=calls.paid, replayed=calls.replayed, models=calls.models
         )
         post(self.setup, record)
+        if status == "done" and self.step.rate_limit and not self._calls.has_met_a_model:
+            self.setup.warn_once(
+                f"Step {self.step.name!r} has a rate_limit, but made no model call that could wait on it. "
+                "Give its client http_client(), or its agent the adapter."
+            )
         return record
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:

@@ -10,7 +10,7 @@ from typing import Any
 
 from prefect_agentcore._common import Secrets
 from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
-from prefect_agentcore.pipelines._state import Misreadings, Transaction
+from prefect_agentcore.pipelines._state import Transaction
 from prefect_agentcore.pipelines._step._deps import Deps
 from prefect_agentcore.pipelines._step._faults import outside_cause
 from prefect_agentcore.pipelines._step._loops import loop_advice
@@ -50,7 +50,13 @@ class Setup:
     stop: StopSignal
     reporter: Reporter
     tools: ToolCodes = field(default_factory=ToolCodes)
-    misread_models: set[str] = field(default_factory=set)
+    warned: set[str] = field(default_factory=set)
+
+    def warn_once(self, message: str) -> None:
+        """In this process, as for all the items of a fan-out."""
+        if message not in self.warned:
+            self.warned.add(message)
+            self.reporter.warn(message)
 
     @property
     def local_stores(self) -> list[Path]:
@@ -74,13 +80,6 @@ class Setup:
         )
         nested = {path.partition("/")[0] for path in inside if path}
         return Transaction(slot.start.snapshot, slot.namespace, self.secrets, reads, nested=nested)
-
-    def warn_of(self, misreadings: Misreadings) -> None:
-        """Once for each model, so that a fan-out does not say it for each item."""
-        for model, warning in misreadings.warnings.items():
-            if model not in self.misread_models:
-                self.misread_models.add(model)
-                self.reporter.warn(warning)
 
     def extraction(self, slot: Slot, state: Mapping[str, Any] | None = None) -> Extraction | None:
         """None if the ledger is switched off."""

@@ -50,7 +50,8 @@ class Initial:
         self, slot: Slot, reads: dict[str, str], stored: StepRecord | None, setup: Setup
     ) -> StepRecord:
         """The commit. `reads` are what a nested pipeline's inputs read of the state around it."""
-        setup.warn_of(self.state.misreadings)
+        for warning in self.state.misreadings.warnings.values():
+            setup.warn_once(warning)
         record = slot.record(
             "done",
             setup.journal.turn,
