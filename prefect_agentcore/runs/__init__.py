@@ -9,6 +9,7 @@ from prefect_agentcore.runs._answers import (
     MAX_PROMPT_CHARS as MAX_PROMPT_CHARS,
     Answers as Answers,
     checked_answer as checked_answer,
+    match_answers as match_answers,
     names_of as names_of,
 )
 from prefect_agentcore.runs._bill import (
