@@ -33,7 +33,7 @@ from prefect_agentcore.runs import (
     find_gap,
     has_failures,
     label_of,
-    match_answers,
+    matched_answers,
     refuse_if_alive,
 )
 
@@ -42,7 +42,7 @@ def resume(
     flow: PipelineFlow,
     run_id: str | UUID,
     *,
-    answers: Mapping[str, bool | str] | None = None,
+    answers: Mapping[str, object] | None = None,
     force: bool = False,
     keep_files: bool = False,
     retry_failed: bool = False,
@@ -60,7 +60,8 @@ def resume(
         flow: The run's pipeline.
         run_id: Its id, the start of it, the name of one of its flow runs, or `last` for this
             pipeline's latest.
-        answers: By question id, or by `step:id` where several steps ask under one id.
+        answers: By question id, or by `step:id` where several steps ask under one id. One for a
+            step that has failed replaces the answer that it had.
         force: Run non-idempotent steps and calls again, although they may have had their effect.
         keep_files: With `track_files`, keep all in the work folder, also an unfinished attempt's work.
         retry_failed: Try the failed items and optional steps again, with what follows them.
@@ -79,7 +80,7 @@ def resume(
             raise InvalidInputError(fault)
     found = _FoundRun.of(flow, run_id, store, same_version=True)
     run = read_run(found.folder, found.store)
-    matched = match_answers(run.questions, answers or {})
+    matched = matched_answers(run, answers or {}, retry_failed=retry_failed)
     if run.status == RunStatus.DONE and not (retry_failed and has_failures(run)):
         return run
     arguments = found.arguments(parameters)
@@ -152,7 +153,7 @@ def plan_rerun(
 
     # Unless it is given parameters, a dry run needs no secret that the record lacks.
     given = arguments().arguments if parameters else {}
-    stored = stored_parameters(given) if parameters else found.stored_parameters()
+    stored = stored_parameters(given, flow) if parameters else found.stored_parameters()
     new_id = str(uuid4())
     invocation = Invocation(
         flow=flow,
@@ -203,7 +204,8 @@ class _FoundRun:
 
     def arguments(self, given: Mapping[str, Any] | None) -> inspect.BoundArguments:
         signature = inspect.signature(self.flow.fn)
-        bound = inspect.BoundArguments(signature, restored_parameters(self.stored_parameters(), given or {}))
+        restored = restored_parameters(self.flow, self.stored_parameters(), given or {})
+        bound = inspect.BoundArguments(signature, restored)
         try:
             if unknown := [name for name in bound.arguments if name not in signature.parameters]:
                 raise TypeError(f"it has no parameter {unknown[0]!r}")

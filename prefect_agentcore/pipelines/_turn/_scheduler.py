@@ -29,7 +29,7 @@ from prefect_agentcore.pipelines._declare import (
     definition_of,
     validated,
 )
-from prefect_agentcore.pipelines._state import Snapshot, State, StateReader, Transaction, changed_reads
+from prefect_agentcore.pipelines._state import Snapshot, State, StateReader, changed_reads
 from prefect_agentcore.pipelines._step import LAST, Point, Setup, Slot
 from prefect_agentcore.pipelines._turn._batches import FailureBudget, failures_note
 from prefect_agentcore.pipelines._turn._branches import NO_PARENT_TAKEN, WHEN_IS_FALSE, Branches
@@ -360,7 +360,7 @@ class Scheduler:
         **fields: Any,
     ) -> Outcome:
         """A commit of ours, which sets `values` and appends `lists`. `fields` go in its record."""
-        state = Transaction(slot.start.snapshot, slot.namespace, self._setup.secrets, reads)
+        state = self._setup.transaction(slot, reads)
         state.set_all(values)
         for key, items in (lists or {}).items():
             State(state).append(key, *items)
