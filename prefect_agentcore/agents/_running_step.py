@@ -63,7 +63,9 @@ class StepSources(Protocol):
     async def store_edits(self) -> None:
         """After a tool call: store what it did to files that steps have read."""
 
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()) -> bool:
+    def must_call_again(
+        self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()
+    ) -> bool:
         """Whether a stored tool call must be made anew, since its code or a file that it read has changed.
 
         Args:

@@ -1,6 +1,5 @@
 """The work folder's history, on git's plumbing. It knows trees and folders, and nothing of stores."""
 
-from prefect_agentcore.files._merging import Merge as Merge
 from prefect_agentcore.files._blame import Writer as Writer, blame as blame
 from prefect_agentcore.files._changes import (
     ChangedFile as ChangedFile,
@@ -20,7 +19,7 @@ from prefect_agentcore.files._leftovers import (
     likeliest_origin as likeliest_origin,
     with_own_changes as with_own_changes,
 )
-from prefect_agentcore.files._merging import merge_favouring as merge_favouring
+from prefect_agentcore.files._merging import Merge as Merge, merge_favouring as merge_favouring
 from prefect_agentcore.files._private_folders import PrivateFolders as PrivateFolders
 from prefect_agentcore.files._repository import EMPTY_TREE as EMPTY_TREE, Repository as Repository
 from prefect_agentcore.files._timeline import Layer as Layer, StepEdit as StepEdit, Timeline as Timeline

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from prefect_agentcore.files._changes import ChangedFile, changed_files
-from prefect_agentcore.files._repository import Difference, Repository
+from prefect_agentcore.files._repository import Repository
 
 MARGIN_SECONDS = 3
 """A change counts as a person's if it came more than this long after the process's last sign of life."""
@@ -55,11 +55,7 @@ def likeliest_origin(repository: Repository, found: str, candidates: Sequence[st
 def with_own_changes(repository: Repository, folder: Path, known: str, found: str, killed: Lifetime) -> str:
     """The tree `known`, with those of the changes in `found` that the killed process made."""
     differences = repository.differences(known, found)
-    later = {
-        path
-        for path, (_, new) in differences.items()
-        if new and not killed.has_written(folder / path)
-    }
+    later = {path for path, (_, new) in differences.items() if new and not killed.has_written(folder / path)}
     touched_later = {parent for path in later for parent in (folder / path).parents}
 
     def was_deleted_by_it(path: str) -> bool:

@@ -36,7 +36,9 @@ def merge_lines(
     position, has_overlap = 0, False
     for group in _overlapping(hunks):
         start, end = group[0].start, max(hunk.end for hunk in group)
-        lost, won = (_applied(lines, start, end, [h for h in group if h.wins == side]) for side in (False, True))
+        lost, won = (
+            _applied(lines, start, end, [h for h in group if h.wins == side]) for side in (False, True)
+        )
         merged += lines[position:start]
         if len(group) == 1:
             merged += group[0].lines
@@ -64,7 +66,9 @@ def _overlapping(hunks: Sequence[_Hunk]) -> list[list[_Hunk]]:
     groups: list[list[_Hunk]] = []
     for hunk in sorted(hunks, key=lambda hunk: (hunk.start, hunk.end)):
         last = groups[-1] if groups else []
-        if any(hunk.start < other.end or (hunk.start, hunk.end) == (other.start, other.end) for other in last):
+        if any(
+            hunk.start < other.end or (hunk.start, hunk.end) == (other.start, other.end) for other in last
+        ):
             last.append(hunk)
         else:
             groups.append([hunk])

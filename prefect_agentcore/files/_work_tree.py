@@ -86,7 +86,7 @@ class WorkTree:
         return [line[3:].removesuffix("/") for line in split_paths(listing) if line.startswith("!! ")]
 
     def give_own_repository(self, tree: str, hidden: Collection[str]) -> None:
-        """A `.git` whose one commit is the folder as it is, so that `git status` and `git diff` work there."""
+        """A `.git` whose one commit is the folder as it is, so that `git status` works there."""
         own = self.path / ".git"
         for part in ("objects/info", "refs/heads", "info"):
             (own / part).mkdir(parents=True)

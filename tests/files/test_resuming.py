@@ -175,7 +175,12 @@ def test_a_clone_that_is_a_commit_ahead_in_the_same_file_gets_the_finished_work(
 
 
 def test_the_pipelines_own_file_is_never_rolled_back(repo):
-    script = write_script(repo / "build.py", SCRIPT.replace('"two.py").write_text("two")', '"build.py").write_text(open(__file__).read() + "# Fixed.")'))
+    script = write_script(
+        repo / "build.py",
+        SCRIPT.replace(
+            '"two.py").write_text("two")', '"build.py").write_text(open(__file__).read() + "# Fixed.")'
+        ),
+    )
     subprocess.run([sys.executable, script], check=True)
     assert command("rerun", "last", "--from", "two").returncode == 0
     assert script.read_text().endswith("# Fixed.# Fixed.")

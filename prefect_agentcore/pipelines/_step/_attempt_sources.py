@@ -58,7 +58,9 @@ class AttemptSources:
         if self._files.has_edited:
             await asyncio.to_thread(self._files.store_edits)
 
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()) -> bool:
+    def must_call_again(
+        self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()
+    ) -> bool:
         changed = list(dict.fromkeys([*self._files.edited_from_outside(effects.opened), *misfits]))
         if effects.code not in ("", digest_of(*self._codes_of(tool))):
             changed.insert(0, OWN_CODE)

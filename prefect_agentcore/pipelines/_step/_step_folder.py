@@ -242,7 +242,12 @@ class StepFolder:
     def _merge(self, tree: str, before: str, after: str) -> Merge:
         lent = self._lent
         return merge_favouring(
-            self._repository, tree, before, after, tree_wins=lent.edited_outside, has_it_already=lent.overruled
+            self._repository,
+            tree,
+            before,
+            after,
+            tree_wins=lent.edited_outside,
+            has_it_already=lent.overruled,
         )
 
     def _check_out(self, now: Version, target: str) -> str:

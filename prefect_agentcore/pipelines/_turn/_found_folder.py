@@ -14,7 +14,6 @@ from prefect_agentcore._common import digest
 from prefect_agentcore.files import (
     Lifetime,
     OutsideEdit,
-    Repository,
     WorkTree,
     is_all_newer,
     last_holder,
@@ -99,7 +98,9 @@ class FoundFolder:
     recorded: str
 
     @classmethod
-    def of(cls, work_tree: WorkTree, past: KnownFolder, trails: Collection[Trail], *, keep_all: bool) -> FoundFolder:
+    def of(
+        cls, work_tree: WorkTree, past: KnownFolder, trails: Collection[Trail], *, keep_all: bool
+    ) -> FoundFolder:
         repository, state = work_tree.repository, past.state
         found = work_tree.snapshot().tree
         known, killed = state.left, past.lifetime()

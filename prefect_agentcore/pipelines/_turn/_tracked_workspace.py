@@ -118,8 +118,8 @@ class TrackedWorkspace(FoldedWorkspace):
             self._overruled |= overruled
         if overruled:
             self._setup.reporter.warn(
-                f"The outside edit of {first_names(sorted(overruled), MAX_NAMED)} changes lines of a step that "
-                "is not before this point. The edit stays, with those lines: check that none is doubled."
+                f"The outside edit of {first_names(sorted(overruled), MAX_NAMED)} changes lines of a step "
+                "that is not before this point. The edit stays, with those lines: check that none is doubled."
             )
         return layers
 

@@ -10,11 +10,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from prefect_agentcore._sources import filename_of
-from prefect_agentcore._common import first_names
-from prefect_agentcore.pipelines._step import MAX_NAMED
-from prefect_agentcore._common import AgentcoreError, RunRefusedError, digest
+from prefect_agentcore._common import AgentcoreError, RunRefusedError, digest, first_names
 from prefect_agentcore._settings import work_home
+from prefect_agentcore._sources import filename_of
 from prefect_agentcore.files import (
     FileChange,
     OutsideEdit,
@@ -26,7 +24,7 @@ from prefect_agentcore.files import (
     ignore_rules,
     showing_life,
 )
-from prefect_agentcore.pipelines._step import Setup
+from prefect_agentcore.pipelines._step import MAX_NAMED, Setup
 from prefect_agentcore.pipelines._turn._found_folder import FoundFolder, KnownFolder, place_of
 from prefect_agentcore.pipelines._turn._opening import Opening
 from prefect_agentcore.pipelines._turn._real_folder import RealFolder, add_edit
@@ -122,7 +120,12 @@ def _begin(history: FileHistory, folder: Path, setup: Setup) -> tuple[FolderStar
 
 
 def _go_on(
-    past: KnownFolder, history: FileHistory, folder: Path, setup: Setup, trails: Collection[Trail], keep_all: bool
+    past: KnownFolder,
+    history: FileHistory,
+    folder: Path,
+    setup: Setup,
+    trails: Collection[Trail],
+    keep_all: bool,
 ) -> tuple[Timeline, RealFolder]:
     others = [source for source in past.sources if source.folder.run_id != setup.manifest.id]
     history.take_over(others)
@@ -145,7 +148,7 @@ def _go_on(
             names = first_names(history.repository.differences(found.own, found.tree), MAX_NAMED)
             setup.reporter.warn(
                 f"{names} changed after the run's process was killed, so that counts as a person's edit and "
-                "stays. Check it: a program that the step started may have gone on, or left half an edit there."
+                "stays. Check it: a program that the step started may have written it, or half of it."
             )
     state = FolderState(
         place=place_of(folder),
