@@ -71,7 +71,10 @@ class McpSession:
         if opened and not opened.done():
             return opened.get_loop()
         if current_borrower.get() is None:
-            return asyncio.get_running_loop()
+            # A server that steps have used may be stopping. Its lock can wake no waiter on another loop.
+            server = self._server_task()
+            is_the_steps = self._loans and server and server.get_loop() is self._loans.loop
+            return _mcp_loop.get() if is_the_steps else asyncio.get_running_loop()
         loop = _mcp_loop.get()
         self._loans = self._loans or Loans(loop, self._stop_server)
         if (server := self._server_task()) and server.get_loop() is not loop:
