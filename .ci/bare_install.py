@@ -17,6 +17,9 @@ USES = {
     "s3": STORE.format("S3ArtifactStore"),
     "gcs": STORE.format("GCSArtifactStore"),
     "ai": "import prefect_agentcore.pydantic_ai",
+    "openai-agents": "import prefect_agentcore.openai_agents",
+    "langchain": "import prefect_agentcore.langchain",
+    "claude": "import prefect_agentcore.claude",
     "typescript": "from prefect_agentcore.extractors import typescript_symbols; typescript_symbols()",
     "testing": "import prefect_agentcore.testing",
 }

@@ -17,7 +17,9 @@ PORT = free_port()
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 
 for name in list(os.environ):
-    if name.startswith(("PREFECT_", "AWS_", "GOOGLE_", "OPENAI_", "ANTHROPIC_")):
+    if name.startswith(
+        ("PREFECT_", "AWS_", "GOOGLE_", "OPENAI_", "ANTHROPIC_", "CLAUDE", "LANGCHAIN_", "LANGSMITH_")
+    ):
         del os.environ[name]
 os.environ.update(
     PREFECT_HOME=str(HOME),
@@ -27,6 +29,10 @@ os.environ.update(
     PREFECT_INTEGRATIONS_AGENTCORE_HOLD_SECONDS="0.5",
     DO_NOT_TRACK="1",
     PYDANTIC_AI_NO_VERSION_CHECK="1",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1",
+    CLAUDE_CONFIG_DIR=str(HOME / "claude"),
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,

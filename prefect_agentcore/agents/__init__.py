@@ -1,12 +1,14 @@
 """What any agent SDK gets inside a step: replay, the bill, tickets and approvals."""
 
 from prefect_agentcore.agents._activity import Activity as Activity
+from prefect_agentcore.agents._agent_gate import AgentGate as AgentGate, running_a_tool as running_a_tool
 from prefect_agentcore.agents._call_log import CallLog as CallLog
 from prefect_agentcore.agents._defaults import (
     stable_json as stable_json,
     with_first_defaults as with_first_defaults,
 )
 from prefect_agentcore.agents._durable import durable as durable
+from prefect_agentcore.agents._durable_values import DurableValues as DurableValues
 from prefect_agentcore.agents._facts import hides_facts as hides_facts, look_up as look_up
 from prefect_agentcore.agents._http import async_http_client, http_client
 from prefect_agentcore.agents._interruptions import (
@@ -16,12 +18,24 @@ from prefect_agentcore.agents._interruptions import (
 )
 from prefect_agentcore.agents._key_use import KeyUse as KeyUse
 from prefect_agentcore.agents._masking import with_environment as with_environment
+from prefect_agentcore.agents._message_parts import (
+    as_json as as_json,
+    holds_text as holds_text,
+    opened_by as opened_by,
+    with_tickets as with_tickets,
+)
 from prefect_agentcore.agents._model_calls import (
     ModelCall as ModelCall,
     recorded_elsewhere as recorded_elsewhere,
     usage_listener as usage_listener,
 )
-from prefect_agentcore.agents._permits import apermit, gated_call as gated_call, permit
+from prefect_agentcore.agents._own_tools import (
+    MAX_RESULT_BYTES as MAX_RESULT_BYTES,
+    OWN_TOOLS as OWN_TOOLS,
+    OwnTool as OwnTool,
+    own_tools_for as own_tools_for,
+)
+from prefect_agentcore.agents._permits import Policy as Policy, apermit, gated_call as gated_call, permit
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls
 from prefect_agentcore.agents._reported_usage import usage_in as usage_in
@@ -33,6 +47,7 @@ from prefect_agentcore.agents._running_step import (
 )
 from prefect_agentcore.agents._stops import (
     among_siblings as among_siblings,
+    among_sync_siblings as among_sync_siblings,
     raise_if_stopped as raise_if_stopped,
     stop_of as stop_of,
 )

@@ -8,9 +8,10 @@ stopped even if its body returns, or raises something else.
 from __future__ import annotations
 
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
+from prefect_agentcore._common import settled
 from prefect_agentcore.agents._interruptions import Halted, Interruption
 from prefect_agentcore.agents._outer_calls import outer_call, stopping
 from prefect_agentcore.agents._running_step import RunningStep
@@ -37,16 +38,36 @@ def raise_if_stopped(step: RunningStep) -> None:
 
 
 @asynccontextmanager
-async def among_siblings(step: RunningStep) -> AsyncIterator[None]:
+async def among_siblings(step: RunningStep, *, errors_too: bool = False) -> AsyncIterator[None]:
     """Around one of several calls that may run at once. A stop leaves it only when the others have ended.
 
     Otherwise they would be cancelled with their effects unrecorded, and their questions unasked.
+
+    Args:
+        errors_too: Whether an error waits as well, since a framework would cancel the others for it.
     """
-    outer = outer_call.get()
-    caller = outer.key if outer else _THE_BODY
+    caller = _caller()
+    try:
+        with step.activity.call(caller, uuid.uuid4().hex):
+            yield
+    except (Exception, Interruption) as error:
+        if errors_too or isinstance(error, Interruption):
+            await step.activity.wait_for(lambda other: other == caller)
+        raise
+
+
+@contextmanager
+def among_sync_siblings(step: RunningStep) -> Iterator[None]:
+    """As `among_siblings`, for calls on threads. Those cannot be cancelled, unless they are yet to start."""
+    caller = _caller()
     try:
         with step.activity.call(caller, uuid.uuid4().hex):
             yield
     except Interruption:
-        await step.activity.wait_for(lambda other: other == caller)
+        settled(step.activity.wait_for(lambda other: other == caller))
         raise
+
+
+def _caller() -> str:
+    outer = outer_call.get()
+    return outer.key if outer else _THE_BODY
