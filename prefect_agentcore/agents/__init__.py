@@ -48,8 +48,10 @@ from prefect_agentcore.agents._running_step import (
 from prefect_agentcore.agents._stops import (
     among_siblings as among_siblings,
     among_sync_siblings as among_sync_siblings,
+    as_sibling as as_sibling,
     raise_if_stopped as raise_if_stopped,
     stop_of as stop_of,
+    wait_for_others as wait_for_others,
 )
 from prefect_agentcore.agents._tickets import Ticketing as Ticketing, read_range as read_range
 from prefect_agentcore.agents._tool_calls import (
@@ -57,6 +59,7 @@ from prefect_agentcore.agents._tool_calls import (
     call_sync_tool_once as call_sync_tool_once,
     call_tool_once as call_tool_once,
 )
+from prefect_agentcore.agents._tool_files import ToolEdit as ToolEdit, only_reads as only_reads
 from prefect_agentcore.agents._transcript import (
     VIEW_ABOVE as VIEW_ABOVE,
     Said as Said,

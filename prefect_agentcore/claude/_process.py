@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any, cast
 
@@ -67,6 +68,8 @@ class Process:
         self._held: set[str] = {call["id"] for call in open_calls[1:]}
         """The calls that a later process will make. What Claude Code says of them is dropped."""
         self._running: dict[str, RunningCall] = {}
+        self._in_order: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """With tracked files calls take turns, and a call's end may be told only after the one before it."""
 
     async def messages(self, prompt: Any, options: ClaudeAgentOptions) -> AsyncGenerator[Message]:
         """Run it. `prompt` is None if the session holds it already."""
@@ -131,6 +134,8 @@ class Process:
         kept = [entry for entry in entries if self._held.isdisjoint(result_ids([entry]))]
         with self._noting_stop():
             await asyncio.to_thread(self._session.take, agent, kept)
+        # No hook tells of a call that Claude Code itself has refused after we had let it through.
+        await self._abandon(list(result_ids(entries)))
 
     # The hooks.
 
@@ -146,7 +151,8 @@ class Process:
         if event["tool_name"] in UNGATED_TOOLS:
             return {}
         with self._noting_stop():
-            return await self._gate_and_begin(event)
+            async with self._in_order[event.get("agent_id")] if self._step.folder else nullcontext():
+                return await self._gate_and_begin(event)
         self._hold(event)
         return decision("deny", _HELD)
 
@@ -159,13 +165,12 @@ class Process:
         if denial := await gate.denial(call, messages, key=key, call_id=call_id):
             return decision("deny", denial)
 
-        parent = session.started.get(session.parent_calls.get(agent, ""))
-        made_for = (parent.made_for or parent.id) if parent else None
+        parent = session.parent_calls.get(agent)
         started = StartedCall(
-            key=key, id=call_id, tool=call.tool, arguments=event["tool_input"], made_for=made_for
+            key=key, id=call_id, tool=call.tool, arguments=event["tool_input"], parent=parent
         )
         await asyncio.to_thread(session.note_start, started)
-        self._running[call_id] = RunningCall(self._step, started)
+        self._running[call_id] = RunningCall(self._step, started, self._running.get(parent or ""))
         await self._running[call_id].begin()
         # Without a policy, Claude Code's own permissions decide.
         return decision("allow") if gate.policy else {}
@@ -173,7 +178,7 @@ class Process:
     async def _around_tool(self, call_id: str, start: Callable[[], Any]) -> Any:
         running = self._running.get(call_id)
         try:
-            return await asyncio.create_task(start(), context=running.context if running else None)
+            return await asyncio.create_task(start(), context=running.context() if running else None)
         except Interruption as interruption:
             self.stop = self.stop or interruption
             self._held.add(call_id)
@@ -182,6 +187,7 @@ class Process:
     async def _after_tool(self, event: Any) -> dict[str, Any]:
         call_id = event["tool_use_id"]
         if call_id in self._held or call_id not in self._running:
+            await self._abandon([call_id])
             return {}
         with self._noting_stop():
             if "error" in event:

@@ -49,6 +49,7 @@ async def query(
     *,
     judge: Judge | None = None,
     delegated: bool | None = None,
+    fresh_on_retry: bool = False,
 ) -> AsyncIterator[Message]:
     """As the SDK's `query`. Claude is told what earlier steps produced, and its calls are billed and gated.
 
@@ -63,6 +64,8 @@ async def query(
         judge: Takes the place of the policy's model.
         delegated: Whether another agent wrote the prompt, which then has no user authority.
             By default, whether it runs inside a tool or a durable function.
+        fresh_on_retry: Whether to start a new session after an attempt that raised, as when the step rejected
+            an answer. It is still resumed after a kill, a cap or a question.
     """
     step, options = current_step.get(), options or ClaudeAgentOptions()
     gate = AgentGate(policy, options.cwd, judge, delegated)
@@ -70,7 +73,8 @@ async def query(
         refuse_for_a_policy(options)
     messages: Any
     if step:
-        messages = _in_a_step(step, await content_of(prompt), options, gate)
+        is_fresh = fresh_on_retry and step.calls.follows_failure
+        messages = _in_a_step(step, await content_of(prompt), options, gate, is_fresh=is_fresh)
     elif policy is not None:
         messages = _only_gated(await content_of(prompt), options, gate)
     else:
@@ -81,7 +85,7 @@ async def query(
 
 
 async def _in_a_step(
-    step: RunningStep, prompt: Any, options: ClaudeAgentOptions, gate: AgentGate
+    step: RunningStep, prompt: Any, options: ClaudeAgentOptions, gate: AgentGate, *, is_fresh: bool
 ) -> AsyncGenerator[Message]:
     refuse_for_a_step(options)
     view, asked = step.view.prompt, asked_by(options)
@@ -90,7 +94,10 @@ async def _in_a_step(
     repeat = step.calls.next_repeat(digest("claude", prompt, asked))
     session = Session(step, repeat.key, head=_shown_options(asked))
     try:
-        session.restore(continues=options.resume)
+        if not is_fresh:
+            session.restore()
+        if options.resume and not session.earlier:
+            session.continue_from(options.resume)
         await replay_finished_calls(step, session)
         if session.init:
             yield SystemMessage("init", as_json(session.init))

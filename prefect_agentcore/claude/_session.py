@@ -37,8 +37,8 @@ class StartedCall:
     id: str
     tool: str
     arguments: dict[str, Any]
-    made_for: str | None
-    """For a sub-agent's call, the id of the main agent's call that led to it."""
+    parent: str | None
+    """For a sub-agent's call, the id of the call that started the sub-agent."""
 
 
 class Session:
@@ -69,7 +69,6 @@ class Session:
         self._key = self._next_key = key
         self._delegated: dict[str, list[Entry]] = {}
         self._unstored: list[Entry] = []
-        self._seen: set[str] = set()
         self._lock = threading.RLock()
 
     @property
@@ -78,12 +77,8 @@ class Session:
         entries = self.entries or self.earlier
         return entries[-1]["sessionId"] if entries else None
 
-    def restore(self, continues: str | None) -> None:
-        """Read what earlier attempts stored, and bill their answers as reused.
-
-        Args:
-            continues: The id of the session that the query was told to resume.
-        """
+    def restore(self) -> None:
+        """Read what earlier attempts stored, and bill their answers as reused."""
         for key, piece in self._pieces(self._key):
             self._calls.replay(key)
             self._next_key = digest(key, piece["link"])
@@ -93,10 +88,18 @@ class Session:
             self.result = piece.get("result", self.result)
             if "started" in piece:
                 self.started[piece["started"]["id"]] = StartedCall(**piece["started"])
-        if continues and not self.earlier:
-            self.earlier = self._transcript_of(continues)
-            self._add({"earlier": self.earlier})
-        self._seen = {entry["uuid"] for entry in (*self.earlier, *self.entries)}
+
+    def continue_from(self, session_id: str) -> None:
+        """Begin with the transcript of an earlier query of the step."""
+        index = self._calls.find(_index_key(session_id))
+        if index is None:
+            raise InvalidInputError(
+                f"No query of this step has ended in the session {session_id!r}, so it cannot be resumed. "
+                "Hand work from one step to the next through the state."
+            )
+        for _, piece in self._pieces(index.answer):
+            self.earlier += [*piece.get("earlier", ()), *piece.get("entries", ())]
+        self._add({"earlier": self.earlier})
 
     def take(self, agent: str | None, entries: Sequence[Entry]) -> None:
         """Store and bill what Claude Code has written. This waits for the store.
@@ -106,12 +109,11 @@ class Session:
         """
         with self._lock:
             self.has_heard = True
-            new = []
+            new, seen = [], {entry["uuid"] for entry in (*self.conversation(agent), *self._unstored)}
             for entry in entries:
                 if agent and entry.get("toolUseId") and entry["type"] == "agent_metadata":
                     self.parent_calls[agent] = entry["toolUseId"]
-                elif belongs_to_conversation(entry) and entry["uuid"] not in self._seen:
-                    self._seen.add(entry["uuid"])
+                elif belongs_to_conversation(entry) and entry["uuid"] not in seen:
                     opens_a_delegation = agent and entry.get("parentUuid") is None
                     if entry["uuid"] == self.prompt_id or opens_a_delegation:
                         entry = {**entry, IS_PROMPT: True}
@@ -132,6 +134,13 @@ class Session:
             self.result = result
             self._add({"init": self.init, "result": result}, urgent=True)
         self._calls.record(_index_key(result["session_id"]), self._key, volatile=True, urgent=False)
+
+    def calls_under(self, call_id: str) -> Iterator[StartedCall]:
+        """Those of the sub-agent that the call started, and of its own sub-agents."""
+        for call in self.started.values():
+            if call.parent == call_id:
+                yield call
+                yield from self.calls_under(call.id)
 
     def conversation(self, agent: str | None) -> list[Entry]:
         return self._delegated.get(agent, []) if agent else [*self.earlier, *self.entries]
@@ -190,16 +199,6 @@ class Session:
         while stored := self._calls.find(key):
             yield key, stored.answer
             key = digest(key, stored.answer["link"])
-
-    def _transcript_of(self, session_id: str) -> list[Entry]:
-        index = self._calls.find(_index_key(session_id))
-        if index is None:
-            raise InvalidInputError(
-                f"No query of this step has ended in the session {session_id!r}, so it cannot be resumed. "
-                "Hand work from one step to the next through the state."
-            )
-        pieces = [piece for _, piece in self._pieces(index.answer)]
-        return [entry for piece in pieces for entry in (*piece.get("earlier", ()), *piece.get("entries", ()))]
 
 
 def _index_key(session_id: str) -> str:

@@ -30,14 +30,18 @@ _MAX_BASH_BYTES = 30_000
 class RunningCall:
     """From the hook before the call to the hook after it."""
 
-    def __init__(self, step: RunningStep, call: StartedCall) -> None:
-        self.context: contextvars.Context | None = None
-        """A tool in this process must run in it, for its effects to count as this call's."""
+    def __init__(self, step: RunningStep, call: StartedCall, parent: RunningCall | None) -> None:
+        self._context = contextvars.Context()
         self._ticketing = Ticketing(step, call.tool, call.id, MAX_RESULT_BYTES)
         self._has_begun = asyncio.Event()
         self._ending: asyncio.Future[ToolOutcome] = asyncio.get_running_loop().create_future()
-        self._task = asyncio.create_task(call_tool_once(step, call.key, self._run, tool=None))
+        once = call_tool_once(step, call.key, self._run, tool=None, name=call.tool)
+        self._task = asyncio.create_task(once, context=parent.context() if parent else None)
         self._task.add_done_callback(lambda _: self._has_begun.set())
+
+    def context(self) -> contextvars.Context:
+        """What runs in it counts as part of this call: a tool in this process, or a sub-agent's call."""
+        return self._context.copy()
 
     async def begin(self) -> None:
         """Wait until its result could be recorded. Raises an `Interruption` if it could not."""
@@ -58,7 +62,7 @@ class RunningCall:
 
     async def _run(self) -> ToolOutcome:
         with running_a_tool():
-            self.context = contextvars.copy_context()
+            self._context = contextvars.copy_context()
         self._has_begun.set()
         outcome = await self._ending
         if outcome.kind == "failed":
@@ -72,10 +76,11 @@ async def replay_finished_calls(step: RunningStep, session: Session) -> None:
     async def must_not_run() -> ToolOutcome:
         raise AssertionError("A call that another process made is always replayed.")
 
+    finished = {call.id: call for call in session.started.values() if step.calls.find(call.key)}
     outcomes = {}
-    for call in session.started.values():
-        if step.calls.find(call.key):
-            outcomes[call.id] = await call_tool_once(step, call.key, must_not_run, tool=None)
+    for call in finished.values():
+        if call.parent not in finished:  # A parent's effects include its sub-agent's.
+            outcomes[call.id] = await call_tool_once(step, call.key, must_not_run, tool=None, name=call.tool)
     for open_call in open_calls(session.entries):
         outcome = outcomes.get(open_call["id"]) or _in_place_of(open_call, step, session)
         if outcome:
@@ -84,10 +89,9 @@ async def replay_finished_calls(step: RunningStep, session: Session) -> None:
 
 def _in_place_of(call: Block, step: RunningStep, session: Session) -> ToolOutcome | None:
     """What the model is told of a call that did not finish, if it cannot simply be made again."""
-    delegated = [each for each in session.started.values() if each.made_for == call["id"]]
     done = [
         f"- {each.tool} {first_chars(json.dumps(each.arguments), _MAX_LISTED_CHARS)}"
-        for each in delegated
+        for each in session.calls_under(call["id"])
         if step.calls.find(each.key)
     ]
     if done:

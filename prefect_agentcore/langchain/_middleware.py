@@ -38,6 +38,8 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
         judge: Takes the place of the policy's model.
         delegated: Whether another agent wrote this one's prompt, which then has no user authority.
             By default, whether it runs inside a tool or a durable function.
+        fresh_on_retry: Whether to ask the model anew after an attempt that raised, as when the step rejected
+            an answer. Calls are still replayed after a kill, a cap or a question.
     """
 
     def __init__(
@@ -47,8 +49,10 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
         cwd: str | Path | None = None,
         judge: Judge | None = None,
         delegated: bool | None = None,
+        fresh_on_retry: bool = False,
     ) -> None:
         self._gate = AgentGate(policy, cwd, judge, delegated)
+        self._fresh_on_retry = fresh_on_retry
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -58,7 +62,7 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
         if step is None:
             return handler(request)
         with among_sync_siblings(step):
-            recorded = RecordedRequest(step, request)
+            recorded = RecordedRequest(step, request, fresh_on_retry=self._fresh_on_retry)
             if (earlier := recorded.call.replay()) is not None:
                 return recorded.replayed(earlier)
             with recorded.sending():
@@ -75,7 +79,7 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
         if step is None:
             return await handler(request)
         async with among_siblings(step):
-            recorded = RecordedRequest(step, request)
+            recorded = RecordedRequest(step, request, fresh_on_retry=self._fresh_on_retry)
             if (earlier := await recorded.call.areplay()) is not None:
                 return recorded.replayed(earlier)
             recorded.share_connections()
@@ -105,7 +109,11 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
             if denial := check():
                 return denial
             outcome = call_sync_tool_once(
-                step, pending.key, lambda: pending.outcome_of(step, run()), tool=pending.source()
+                step,
+                pending.key,
+                lambda: pending.outcome_of(step, run()),
+                tool=pending.source(),
+                annotations=pending.annotations,
             )
             return pending.delivered(step, outcome)
 
@@ -130,7 +138,9 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
                 return await asyncio.to_thread(pending.own_answer, step)
             if denial := await pending.denial(self._gate):
                 return denial
-            outcome = await call_tool_once(step, pending.key, run_for_the_record, tool=pending.source())
+            outcome = await call_tool_once(
+                step, pending.key, run_for_the_record, tool=pending.source(), annotations=pending.annotations
+            )
             return pending.delivered(step, outcome)
 
     def _refuse_providers_tools(self, request: ModelRequest[Any]) -> None:

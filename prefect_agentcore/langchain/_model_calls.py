@@ -43,7 +43,7 @@ _STRUCTURED = "$structured"
 class RecordedRequest:
     """One request of an agent. `request` is what to send: it has the step's view and our tools."""
 
-    def __init__(self, step: RunningStep, request: ModelRequest[Any]) -> None:
+    def __init__(self, step: RunningStep, request: ModelRequest[Any], *, fresh_on_retry: bool) -> None:
         tools = [*request.tools, *_own_tools(step, request)]
         self.request = request.override(messages=_with_view(request.messages, step.view.prompt), tools=tools)
         model = request.model
@@ -57,6 +57,7 @@ class RecordedRequest:
             head=_head(self.request, settings),
             messages=[asked_by(message) for message in self.request.messages],
             address=next((address for address in addresses if isinstance(address, str)), ""),
+            fresh_on_retry=fresh_on_retry,
         )
 
     def share_connections(self) -> None:

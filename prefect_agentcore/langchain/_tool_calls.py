@@ -38,6 +38,8 @@ class PendingCall:
         answer = self._messages[-1] if self._messages else AIMessage("")
         self.key = digest(answer.response_metadata.get(ANSWER_ID, answer.id), self._id, self._name)
         self.is_for_our_tool = self._tool is None and self._name in OWN_TOOLS
+        self.annotations = self._tool.metadata if self._tool else None
+        """A tool of an MCP server has the server's hints there."""
 
     def own_answer(self, step: RunningStep) -> ToolMessage:
         text = OWN_TOOLS[self._name].answer(step, self._arguments)

@@ -27,6 +27,7 @@ def with_support(
     cwd: str | Path | None = None,
     judge: Judge | None = None,
     delegated: bool | None = None,
+    fresh_on_retry: bool = False,
 ) -> _Agent:
     """A copy that is told what earlier steps produced, and whose calls are replayed, billed and gated.
 
@@ -39,13 +40,15 @@ def with_support(
         judge: Takes the place of the policy's model.
         delegated: Whether another agent wrote this one's prompt, which then has no user authority.
             By default, whether it runs inside a tool or a durable function.
+        fresh_on_retry: Whether to ask the model anew after an attempt that raised, as when the step rejected
+            an answer. Calls are still replayed after a kill, a cap or a question.
     """
     if not isinstance(agent, Agent):
         raise InvalidInputError(f"with_support() takes an Agent of the OpenAI Agents SDK, not {agent!r}.")
     gate = AgentGate(policy, cwd, judge, delegated)
     if policy is not None and _has_a_policy(agent):
         raise InvalidInputError(f"Agent {agent.name!r} has a policy already. Put all the rules in one.")
-    return _Team(gate).member(agent)
+    return _Team(gate, fresh_on_retry).member(agent)
 
 
 @dataclass
@@ -53,6 +56,7 @@ class _Team:
     """An agent and those that it can hand off to, each copied once, since they may hand back."""
 
     gate: AgentGate
+    fresh_on_retry: bool
     copies: list[tuple[Agent[Any], Agent[Any]]] = field(default_factory=list)
 
     def member(self, agent: _Agent) -> _Agent:
@@ -97,8 +101,9 @@ class _Supported(Agent[Any]):
     team: _Team
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "model" and not isinstance(value, RecordedModel):
-            value = RecordedModel(value)
+        if name == "model":
+            model = value.wrapped if isinstance(value, RecordedModel) else value
+            value = RecordedModel(model, fresh_on_retry=self.team.fresh_on_retry)
         super().__setattr__(name, value)
 
     def __getattribute__(self, name: str) -> Any:

@@ -24,8 +24,9 @@ from prefect_agentcore.openai_agents._run_config import run_config
 class RecordedModel(Model):
     """Stands for an agent's model, which may be a name, or None for the SDK's default."""
 
-    def __init__(self, model: Model | str | None) -> None:
+    def __init__(self, model: Model | str | None, *, fresh_on_retry: bool) -> None:
         self.wrapped = model
+        self._fresh_on_retry = fresh_on_retry
 
     @property
     def model_id(self) -> str:
@@ -41,7 +42,7 @@ class RecordedModel(Model):
             request.tell_tools(stored_response(response), answer_id="")
             return response
         async with among_siblings(step):
-            recorded = RecordedRequest(step, model, request)
+            recorded = RecordedRequest(step, model, request, fresh_on_retry=self._fresh_on_retry)
             if (earlier := await recorded.replay()) is not None:
                 return as_response(earlier)
             share_connections(model)
@@ -55,7 +56,8 @@ class RecordedModel(Model):
         if step is None:
             events = _unrecorded_stream(model, request)
         else:
-            events = _recorded_stream(step, model, request)
+            recorded = RecordedRequest(step, model, request, fresh_on_retry=self._fresh_on_retry)
+            events = _recorded_stream(step, model, recorded)
         async with aclosing(events):
             async for event in events:
                 yield event
@@ -91,8 +93,7 @@ class RecordedModel(Model):
         return bool(supports and supports())
 
 
-async def _recorded_stream(step: RunningStep, model: Model, request: Request) -> AsyncGenerator[Any]:
-    recorded = RecordedRequest(step, model, request)
+async def _recorded_stream(step: RunningStep, model: Model, recorded: RecordedRequest) -> AsyncGenerator[Any]:
     async with among_siblings(step):
         earlier = await recorded.replay()
     if earlier is not None:

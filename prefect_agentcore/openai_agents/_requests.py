@@ -58,7 +58,7 @@ class Request:
 class RecordedRequest:
     """One request of an agent in a step. `request` is what to send: it has the step's view."""
 
-    def __init__(self, step: RunningStep, model: Model, request: Request) -> None:
+    def __init__(self, step: RunningStep, model: Model, request: Request, *, fresh_on_retry: bool) -> None:
         self._untold = request
         self.request = replace(request, input=_with_view(request.items(), step.view.prompt))
         self._model = str(getattr(model, "model", type(model).__name__))
@@ -71,6 +71,7 @@ class RecordedRequest:
             head=_head(request),
             messages=as_json(self.request.input),
             address=self._address,
+            fresh_on_retry=fresh_on_retry,
         )
 
     async def replay(self) -> Answer | None:

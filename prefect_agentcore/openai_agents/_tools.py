@@ -112,7 +112,9 @@ class Invoker:
             if denial := await self._denial(context, arguments, key):
                 return denial
             source = ToolSource(name, self._function) if self._function else None
-            return self._restored((await call_tool_once(step, key, run, tool=source)).value)
+            hints = as_json(self._tool.mcp_annotations)
+            outcome = await call_tool_once(step, key, run, tool=source, name=name, annotations=hints)
+            return self._restored(outcome.value)
 
     async def _denial(self, context: ToolContext[Any], arguments: str, key: str) -> str | None:
         try:

@@ -191,6 +191,30 @@ def test_a_sub_agent_that_had_acted_is_not_started_again_unasked(serve, notes):
     assert notes() == "a" and "was interrupted" in notice and "printf a" in notice
 
 
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_sub_agents_edits_come_back_in_a_tracked_folder(serve, work_folder, is_interrupted):
+    folder = work_folder / "repo"
+    folder.mkdir()
+    stub = serve(delegating(note("a"), bash("touch asked") if is_interrupted else note("b"), "Helped."))
+    policy = ALLOWING.model_copy(update={"ask": ["Bash(touch *)"]})
+    flow = flow_of(claude_step(policy, then=failing(), retries=1), workdir=folder, track_files=True)
+    if is_interrupted:
+        resume(flow, "last", answers={only_question(flow): False})
+    else:
+        flow()
+    expected = ("a", 4) if is_interrupted else ("ab", 5)
+    assert ((folder / "notes.txt").read_text(), len(stub.requests)) == expected
+
+
+def test_a_call_that_claude_code_refuses_holds_up_no_other_in_a_tracked_folder(serve, work_folder):
+    folder = work_folder / "repo"
+    folder.mkdir()
+    serve(turns(bash("touch refused", "touch allowed"), "Done."))
+    work = claude_step(None, permission_mode="dontAsk", allowed_tools=["Bash(touch allowed)"])
+    flow_of(work, workdir=folder, track_files=True)()
+    assert [path.name for path in folder.iterdir()] == ["allowed"]
+
+
 def test_a_compaction_is_billed_and_the_session_resumes_after_it(serve, notes):
     error = {"type": "invalid_request_error", "message": "prompt is too long: 200001 tokens > 200000 maximum"}
     too_long = Reply(status=400, body=json.dumps({"type": "error", "error": error}).encode())

@@ -267,6 +267,30 @@ def test_a_replayed_tools_writes_to_the_state_are_restored(framework, serve):
 
 
 @each_adapter
+def test_a_replayed_tools_edits_come_back_in_a_tracked_folder(framework, serve, work_folder):
+    folder, written = work_folder / "repo", []
+    folder.mkdir()
+
+    def write(name: str) -> str:
+        written.append(name)
+        (folder / name).write_text(name)
+        return "written"
+
+    serve(turns(framework.calls(("write", {"name": "a"}), ("write", {"name": "b"})), "Done."))
+    fail_once = failing()
+    work = framework(write).step(then=lambda ctx: fail_once(), retries=1)
+    flow_of(work, workdir=folder, track_files=True)()
+    assert sorted(written) == sorted(path.read_text() for path in folder.iterdir()) == ["a", "b"]
+
+
+@each_adapter
+def test_an_answer_that_the_step_rejects_is_asked_for_anew_if_it_says_so(framework, serve):
+    stub, fail_once = serve("The first.", "The second."), failing()
+    run = flow_of(framework(fresh_on_retry=True).step(then=lambda ctx: fail_once(), retries=1))()
+    assert (run.state["work"], billed(run.bill.paid)) == ("The second.", counted(stub))
+
+
+@each_adapter
 def test_a_large_result_becomes_a_ticket_that_the_model_reads_by_range(framework, serve):
     def dump() -> str:
         return "0123456789" * 50_000 + "the end"
@@ -335,7 +359,7 @@ def test_the_package_imports_without_the_sdks_and_each_adapter_names_its_extra()
         "claude": "claude",
     }
     sdks = (
-        "pydantic_ai agents langchain langchain_core langgraph claude_agent_sdk openai anthropic mcp".split()
+        ["pydantic_ai", "agents", "langchain", "langchain_core", "langgraph", "claude_agent_sdk", "openai", "anthropic", "mcp"]
     )
     done = python(
         "-c",

@@ -16,8 +16,8 @@ MAX_TURNS = 1000
 
 
 class Framework:
-    def __init__(self, *tools, policy=None, **gate):
-        self.agent = self.build(tools, policy, gate)
+    def __init__(self, *tools, policy=None, **options):
+        self.agent = self.build(tools, policy, options)
 
     @staticmethod
     def name_of(tool):
@@ -46,25 +46,28 @@ class Framework:
 
 
 class PydanticAI(Framework):
-    def build(self, tools, policy, gate):
+    def build(self, tools, policy, options):
         from pydantic_ai import Agent
 
         from prefect_agentcore.pydantic_ai import PermissionGate, StepSupport
 
-        gates = [PermissionGate(policy, **gate)] if policy else []
-        return Agent(f"openai-chat:{GPT}", tools=tools, capabilities=[StepSupport(), *gates])
+        support = StepSupport(fresh_on_retry=options.pop("fresh_on_retry", False))
+        gates = [PermissionGate(policy, **options)] if policy else []
+        return Agent(f"openai-chat:{GPT}", tools=tools, capabilities=[support, *gates])
 
     async def run(self, prompt):
         return (await self.agent.run(prompt)).output
 
 
 class OpenAIAgents(Framework):
-    def build(self, tools, policy, gate):
+    def build(self, tools, policy, options):
         from agents import Agent, function_tool
 
         from prefect_agentcore.openai_agents import with_support
 
-        return with_support(Agent("worker", model=GPT, tools=list(map(function_tool, tools))), policy, **gate)
+        return with_support(
+            Agent("worker", model=GPT, tools=list(map(function_tool, tools))), policy, **options
+        )
 
     async def run(self, prompt):
         from agents import Runner
@@ -84,14 +87,14 @@ class OpenAIAgentsStreamed(OpenAIAgents):
 class LangChain(Framework):
     """With OpenAI's model, awaited."""
 
-    def build(self, tools, policy, gate):
+    def build(self, tools, policy, options):
         from langchain.agents import create_agent
         from langchain_core.tools import StructuredTool
 
         from prefect_agentcore.langchain import StepMiddleware
 
         described = [StructuredTool.from_function(tool, description="A tool.") for tool in tools]
-        return create_agent(self.model(), described, middleware=[StepMiddleware(policy, **gate)])
+        return create_agent(self.model(), described, middleware=[StepMiddleware(policy, **options)])
 
     def model(self):
         return f"openai:{GPT}"
@@ -121,10 +124,10 @@ class Claude(Framework):
     def own_name_of(tool):
         return f"mcp__prefect_agentcore__{tool}"
 
-    def build(self, tools, policy, gate):
+    def build(self, tools, policy, options):
         from claude_agent_sdk import ClaudeAgentOptions, create_sdk_mcp_server
 
-        self.policy, self.gate = policy, gate
+        self.policy, self.options = policy, options
         return ClaudeAgentOptions(
             model=CLAUDE,
             tools=[],
@@ -140,7 +143,7 @@ class Claude(Framework):
 
         from prefect_agentcore.claude import query
 
-        async for message in query(prompt, self.agent, self.policy, **self.gate):
+        async for message in query(prompt, self.agent, self.policy, **self.options):
             if isinstance(message, ResultMessage):
                 output = message.result
         return output
