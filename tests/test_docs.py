@@ -21,9 +21,9 @@ from tests.support import faults
 from tests.support.buckets import ACCESS_KEY, BUCKET, SECRET_KEY, endpoint, s3_client
 from tests.support.deployments import PATIENCE, deployment, form, machine, new_pool, reaches, start, worker
 from tests.support.faults import faulty_proxy
-from tests.support.openai_stub import OpenAIStub, Reply
+from tests.support.openai_stub import OpenAIStub, Reply, tool_calls
 from tests.support.pipelines import eventually, flow_of, python, write_script
-from tests.support.provider_stub import ProviderStub
+from tests.support.provider_stub import ProviderStub, results_in
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -152,6 +152,33 @@ def test_the_approved_draft_is_paid_for_once(sample, prefect_server, tmp_path, m
         stub.use(monkeypatch)
         assert run_script(tmp_path, sample) == "1 1\n"
     assert len(stub.requests) == 1
+
+
+@runs("frameworks.md", "openai-agents")
+def test_the_refund_waits_for_its_approval(sample, prefect_server, tmp_path, monkeypatch):
+    with ProviderStub(tool_calls(("refund", {"order": 7})), "It is refunded.") as stub:
+        stub.use(monkeypatch)
+        assert run_script(tmp_path, sample) == "Refunding order 7\n2 1\n"
+
+
+@runs("frameworks.md", "langchain")
+def test_the_allowed_refund_reaches_the_model(sample, prefect_server, tmp_path, monkeypatch):
+    with ProviderStub(tool_calls(("refund", {"order": 7})), "It is refunded.") as stub:
+        stub.use(monkeypatch)
+        assert run_script(tmp_path, sample) == "It is refunded.\n"
+    assert results_in(stub.requests[-1]) == ["Refunded."]
+
+
+@runs("frameworks.md", "claude")
+def test_claude_writes_the_file_that_the_policy_allows(sample, prefect_server, tmp_path, monkeypatch):
+    notes = tmp_path / "NOTES.md"
+    with ProviderStub(
+        tool_calls(("Write", {"file_path": str(notes), "content": "Notes"})), "Written."
+    ) as stub:
+        stub.use(monkeypatch)
+        done = python(write_script(tmp_path / "sample.py", sample), cwd=tmp_path)
+    assert (done.stdout, notes.read_text()) == ("Written.\n", "Notes")
+    assert "Traceback" not in done.stderr, done.stderr  # It leaves the query before its end.
 
 
 @runs("ui.md", "slack")

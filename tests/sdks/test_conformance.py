@@ -358,9 +358,8 @@ def test_the_package_imports_without_the_sdks_and_each_adapter_names_its_extra()
         "langchain": "langchain",
         "claude": "claude",
     }
-    sdks = (
-        ["pydantic_ai", "agents", "langchain", "langchain_core", "langgraph", "claude_agent_sdk", "openai", "anthropic", "mcp"]
-    )
+    sdks = ["pydantic_ai", "agents", "langchain", "langchain_core", "langgraph", "claude_agent_sdk"]
+    sdks += ["openai", "anthropic", "mcp"]
     done = python(
         "-c",
         f"import sys; sys.modules.update(dict.fromkeys({sdks}))\n"
