@@ -29,6 +29,8 @@ from tests.support.openai_stub import Reply, tool_calls
 from tests.support.pipelines import command, eventually, flow_of, write_script
 from tests.support.provider_stub import answers_in, results_in, turns
 
+pytestmark = pytest.mark.slow
+
 ALLOWING = PermissionPolicy(allow=["Bash(printf *)", "Bash(seq *)", "Bash(true)", "Edit", "Agent"])
 KILLED = """
     from claude_agent_sdk import ClaudeAgentOptions
@@ -318,7 +320,6 @@ def test_options_that_would_get_around_the_record_or_the_gate_are_refused(serve,
     assert stub.requests == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["answer", "tool"])
 def test_claude_code_does_nothing_more_once_our_process_is_killed(serve, work_folder, notes, moment):
     orphans = []
