@@ -20,13 +20,17 @@ class Lifetime:
     began: float
     last_sign: float
 
+    @property
+    def latest(self) -> float:
+        return self.last_sign + MARGIN_SECONDS
+
     def covers(self, moment: float) -> bool:
-        return self.began <= moment <= self.last_sign + MARGIN_SECONDS
+        return self.began <= moment <= self.latest
 
 
 def is_all_newer(folder: Path, paths: Iterable[str], moment: float) -> bool:
-    """Whether no file was there by then, as in a new clone or a folder that was emptied."""
-    return all(_changed_at(folder / path) > moment for path in paths)
+    """Whether the folder and all its files have changed since, as in a new clone or an emptied one."""
+    return all(_changed_at(folder / path) > moment for path in ("", *paths))
 
 
 def likeliest_origin(repository: Repository, found: str, candidates: Sequence[str]) -> str:

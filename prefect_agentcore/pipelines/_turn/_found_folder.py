@@ -100,22 +100,20 @@ class FoundFolder:
     def of(cls, work_tree: WorkTree, past: Past, trails: Collection[Trail], *, keep_all: bool) -> FoundFolder:
         repository, state = work_tree.repository, past.state
         found = work_tree.snapshot().tree
-        known, recorded = state.left, state.recorded
-        if found != known and (past.seen_here is None or _is_replaced(work_tree, found, state)):
-            known = recorded = likeliest_origin(repository, found, _versions(past, trails))
-            if known == state.left:
-                recorded = state.recorded
+        known, killed = state.left, past.lifetime()
+        last_write = killed.latest if killed else state.at
+        if found != known and past.seen_here is None:
+            known = likeliest_origin(repository, found, _versions(past, trails))
+        elif found != known and is_all_newer(work_tree.path, repository.paths(found), last_write):
+            known = likeliest_origin(repository, found, [state.left, past.start.tree])
+        recorded = state.recorded if known == state.left else known
         if keep_all:
             return cls(found, own=recorded, recorded=found)
 
         own = known
-        if killed := past.lifetime():
+        if killed:
             own = with_own_changes(repository, work_tree.path, known, found, killed)
         return cls(found, own, _with_edit(repository, recorded, own, found))
-
-
-def _is_replaced(work_tree: WorkTree, found: str, state: FolderState) -> bool:
-    return is_all_newer(work_tree.path, work_tree.repository.paths(found), state.at)
 
 
 def _versions(past: Past, trails: Collection[Trail]) -> Sequence[str]:
