@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -31,6 +31,8 @@ class Effects:
     facts: list[Fact] = field(default_factory=list)
     tickets: list[str] = field(default_factory=list)
     answered: bool = False
+    asked: dict[str, int] = field(default_factory=dict)
+    """The last repeat of each question that it asked."""
     code: str = ""
     """A digest of the tool's code."""
     opened: dict[str, str] = field(default_factory=dict)
@@ -61,8 +63,14 @@ class StepSources(Protocol):
     async def store_edits(self) -> None:
         """After a tool call: store what it did to files that steps have read."""
 
-    def must_call_again(self, effects: Effects, tool: ToolSource | None, *, approved: bool) -> bool:
-        """Whether a stored tool call must be made anew, since its code or a file that it read has changed."""
+    def must_call_again(
+        self, effects: Effects, tool: ToolSource | None, *, approved: bool, misfits: Sequence[str] = ()
+    ) -> bool:
+        """Whether a stored tool call must be made anew, since its code or a file that it read has changed.
+
+        Args:
+            misfits: The tracked files in which the lines that it changed are no longer as it found them.
+        """
 
 
 class RunningStep(Protocol):

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from prefect_agentcore._common import RunRefusedError, holds_secret, settled
+from prefect_agentcore._common import InvalidInputError, RunRefusedError, holds_secret, settled
 from prefect_agentcore._locations import Store, locate_run, read_run
-from prefect_agentcore.pipelines._declare import PipelineFlow, definition_of
+from prefect_agentcore.pipelines._declare import PipelineFlow, cap_fault, definition_of
 from prefect_agentcore.pipelines._prefect import checked_parameters
 from prefect_agentcore.pipelines._turn import (
+    Flags,
     Invocation,
     Planned,
     RerunSource,
@@ -30,8 +31,9 @@ from prefect_agentcore.runs import (
     Run,
     RunStatus,
     find_gap,
+    has_failures,
     label_of,
-    match_answers,
+    matched_answers,
     refuse_if_alive,
 )
 
@@ -40,23 +42,31 @@ def resume(
     flow: PipelineFlow,
     run_id: str | UUID,
     *,
-    answers: Mapping[str, bool | str] | None = None,
+    answers: Mapping[str, object] | None = None,
     force: bool = False,
     keep_files: bool = False,
+    retry_failed: bool = False,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
     parameters: Mapping[str, Any] | None = None,
     store: Store = None,
 ) -> Run:
     """Continue a run in a new Prefect flow run: restore the steps that still hold, and run the rest.
 
-    It blocks, for an async pipeline too. A run that is done is given back as it is.
+    It blocks, for an async pipeline too. A run that is done is given back as it is, unless there are
+    failures to retry.
 
     Args:
         flow: The run's pipeline.
         run_id: Its id, the start of it, the name of one of its flow runs, or `last` for this
             pipeline's latest.
-        answers: By question id, or by `step:id` where several steps ask under one id.
+        answers: By question id, or by `step:id` where several steps ask under one id. One for a
+            step that has failed replaces the answer that it had.
         force: Run non-idempotent steps and calls again, although they may have had their effect.
         keep_files: With `track_files`, keep all in the work folder, also an unfinished attempt's work.
+        retry_failed: Try the failed items and optional steps again, with what follows them.
+        max_tokens: A cap on the whole run, from now on, in place of the pipeline's.
+        max_cost: The same, in US dollars.
         parameters: Those that the record does not hold, such as secrets, or that should change.
         store: Where the run is, if not in the pipeline's own store.
 
@@ -65,10 +75,13 @@ def resume(
         RunWaiting: It needs an answer.
         RunStopped: It stopped again before it was done.
     """
+    for name, cap in (("max_tokens", max_tokens), ("max_cost", max_cost)):
+        if fault := cap_fault(name, cap):
+            raise InvalidInputError(fault)
     found = _FoundRun.of(flow, run_id, store, same_version=True)
     run = read_run(found.folder, found.store)
-    matched = match_answers(run.questions, answers or {})
-    if run.status == RunStatus.DONE:
+    matched = matched_answers(run, answers or {}, retry_failed=retry_failed)
+    if run.status == RunStatus.DONE and not (retry_failed and has_failures(run)):
         return run
     arguments = found.arguments(parameters)
     turn = found.overview.turn
@@ -79,8 +92,9 @@ def resume(
         store=found.store,
         run_id=run.id,
         dead_turn=turn.number,
-        force=force,
-        keep_files=keep_files,
+        flags=Flags(force=force, keep_files=keep_files, retry_failed=retry_failed),
+        max_tokens=max_tokens,
+        max_cost=max_cost,
     )
     return _call(flow, arguments, request)
 
@@ -111,7 +125,7 @@ def rerun(
     source = found.as_source(from_step, state)
     if not force:
         _refuse_repeated_effects(source, flow)
-    request = TurnRequest(function=flow.fn, store=found.store, force=force, source=source)
+    request = TurnRequest(function=flow.fn, store=found.store, flags=Flags(force=force), source=source)
     return _call(flow, found.arguments(parameters), request)
 
 
@@ -139,7 +153,7 @@ def plan_rerun(
 
     # Unless it is given parameters, a dry run needs no secret that the record lacks.
     given = arguments().arguments if parameters else {}
-    stored = stored_parameters(given) if parameters else found.stored_parameters()
+    stored = stored_parameters(given, flow) if parameters else found.stored_parameters()
     new_id = str(uuid4())
     invocation = Invocation(
         flow=flow,
@@ -190,7 +204,8 @@ class _FoundRun:
 
     def arguments(self, given: Mapping[str, Any] | None) -> inspect.BoundArguments:
         signature = inspect.signature(self.flow.fn)
-        bound = inspect.BoundArguments(signature, restored_parameters(self.stored_parameters(), given or {}))
+        restored = restored_parameters(self.flow, self.stored_parameters(), given or {})
+        bound = inspect.BoundArguments(signature, restored)
         try:
             if unknown := [name for name in bound.arguments if name not in signature.parameters]:
                 raise TypeError(f"it has no parameter {unknown[0]!r}")
@@ -212,8 +227,10 @@ def _refuse_repeated_effects(source: RerunSource, flow: PipelineFlow) -> None:
     for id_ in source.needing_force(definition_of(flow)):
         kept = source.trails[id_].current
         if not (kept and kept.complete):
+            effects = [name for record in source.trails[id_].records() for name in record.effects]
+            what = f"calls {effects[0]}(), which is" if effects else "is"
             raise RunRefusedError(
-                f"Step {label_of(id_)!r} is not idempotent, and has run. Pass --force to repeat it."
+                f"Step {label_of(id_)!r} {what} not idempotent, and has run. Pass --force to repeat it."
             )
 
 

@@ -30,6 +30,7 @@ from prefect_agentcore.runs._calls import (
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_folders as run_folders
 from prefect_agentcore.runs._checkpoints import (
+    Asked as Asked,
     Checkpoint as Checkpoint,
     CheckpointEncoder as CheckpointEncoder,
     Rounds as Rounds,
@@ -80,6 +81,8 @@ from prefect_agentcore.runs._identity import (
     label_of as label_of,
     lies_in as lies_in,
     namespace_of as namespace_of,
+    nested_owner as nested_owner,
+    outermost_item as outermost_item,
     path_of as path_of,
     storage_name as storage_name,
 )
@@ -126,11 +129,23 @@ from prefect_agentcore.runs._requests import (
     Request as Request,
     RequestPacker as RequestPacker,
 )
-from prefect_agentcore.runs._run import Run, StepReport, StepStatus, record_of as record_of
+from prefect_agentcore.runs._run import (
+    Run,
+    StepReport,
+    StepStatus,
+    has_failures as has_failures,
+    matched_answers as matched_answers,
+    record_of as record_of,
+)
 from prefect_agentcore.runs._run_record import (
     Overview as Overview,
     RunRecord as RunRecord,
     RunStore as RunStore,
+)
+from prefect_agentcore.runs._running import (
+    RUNNING as RUNNING,
+    Running as Running,
+    read_running as read_running,
 )
 from prefect_agentcore.runs._shared_values import Packer as Packer
 from prefect_agentcore.runs._shown_questions import (
@@ -146,6 +161,7 @@ from prefect_agentcore.runs._usage import (
     Meter as Meter,
     Usage,
     bill_rows as bill_rows,
+    by_group as by_group,
     one_call as one_call,
 )
 

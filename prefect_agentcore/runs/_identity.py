@@ -1,5 +1,7 @@
 """Which step a record belongs to. Labels are only for people; lookups use the structure."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +9,8 @@ from prefect_agentcore._common import digest
 
 INPUT = "(input)"
 """The name of the commit that holds the initial state of a run or a nested pipeline."""
+
+_NESTED_KEY = re.compile(r"([^/\[#]+)(?:\[.*\])?(?:#\d+)?/", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,8 @@ class Part:
     name: str
     round: int | None = None
     item: str | None = None
-    phase: Literal["start", "set"] | None = None
-    """Marks the commit that opens a loop, a fan-out or a nested pipeline, or that holds a rerun's values."""
+    phase: Literal["start", "set", "when"] | None = None
+    """Marks the commit that opens a fan-out, that holds a rerun's values, or that chooses a branch."""
 
     def __str__(self) -> str:
         item = "" if self.item is None else f"[{self.item}]"
@@ -43,8 +47,19 @@ def namespace_of(pipeline: StepId) -> str:
     return "".join(f"{part}/" for part in pipeline)
 
 
+def nested_owner(key: str, nested: Collection[str]) -> str | None:
+    """Which of these nested pipelines has keys like this one in the log, in any of its items and rounds."""
+    found = _NESTED_KEY.match(key) if nested else None
+    return found[1] if found and found[1] in nested else None
+
+
 def storage_name(step: StepId) -> str:
     return digest(step)
+
+
+def outermost_item(step: StepId) -> StepId | None:
+    """The item of a fan-out that the step is, or lies in."""
+    return next((step[:depth] for depth, part in enumerate(step, 1) if part.item is not None), None)
 
 
 def is_bookkeeping(step: StepId) -> bool:

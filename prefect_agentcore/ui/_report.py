@@ -10,13 +10,13 @@ from typing import Any
 from prefect_agentcore._common import first_names
 from prefect_agentcore.runs import (
     INPUT,
-    Bill,
     Part,
     RunStatus,
     StepId,
     Usage,
     VerdictNote,
     bill_rows,
+    by_group,
     label_of,
     names_of,
 )
@@ -104,7 +104,7 @@ def _next_move(story: Story) -> Iterator[str]:
     run, claim = story.run, story.overview.turn.claim
     if run.status == RunStatus.WAITING and run.questions:
         first = run.questions[0]
-        value = "TEXT" if first.kind == "text" else (first.options or ("yes",))[0]
+        value = {"text": "TEXT", "json": "@answer.json"}.get(first.kind) or (first.options or ("yes",))[0]
         form = "choose Resume in the flow run's menu, or " if claim.deployed else ""
         yield f"To answer, {form}use a command like this one, which answers {escape(value)} to the first:"
         yield story.command_block("answer", names_of(run.questions)[0], value)
@@ -194,12 +194,7 @@ def _bill(story: Story, excerpts: Excerpts) -> Iterator[str]:
     groups = {
         label_of(item): label_of(group) for group, items in story.large_fan_outs.items() for item in items
     }
-    steps: dict[str, Bill] = {}
-    for label, own in story.bill.steps.items():
-        label = groups.get(label, label)
-        so_far = steps.get(label, Bill())
-        steps[label] = Bill(paid=so_far.paid + own.paid, reused=so_far.reused + own.reused)
-    bill = Bill(paid=story.bill.paid, reused=story.bill.reused, steps=steps)
+    bill = by_group(story.bill, groups)
     rows = [(excerpts.exact(label, _MAX_CELL_CHARS), *usage) for label, *usage in bill_rows(bill)]
     yield "### Bill"
     yield capped_table(["Step", _PAID, "Reused"], rows)

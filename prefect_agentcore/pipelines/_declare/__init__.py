@@ -11,7 +11,12 @@ from prefect_agentcore.pipelines._declare._definition import (
     seed_recipe as seed_recipe,
 )
 from prefect_agentcore.pipelines._declare._flow import PipelineFlow as PipelineFlow, validated as validated
+from prefect_agentcore.pipelines._declare._flow_parameters import (
+    parameter_types as parameter_types,
+    with_models_read as with_models_read,
+)
 from prefect_agentcore.pipelines._declare._options import (
+    cap_fault as cap_fault,
     checked_scope as checked_scope,
     file_version as file_version,
     option_faults as option_faults,
