@@ -215,7 +215,7 @@ class Process:
     async def _may_pay(self) -> bool:
         if self.stop is None:
             with self._noting_stop():
-                await self._step.calls.before_call()
+                await self._step.calls.before_model_call()
                 raise_if_stopped(self._step)
                 self._step.calls.check_budget()
         return self.stop is None
