@@ -25,7 +25,7 @@ writer = Agent(instructions=_prompt("report"), capabilities=[StepSupport()])
 
 
 @searcher.tool
-def search(ctx: RunContext[Path], words: str) -> list[str]:
+def search(ctx: RunContext[Path], words: str) -> str:
     """Find the lines of the library that have all these words, as FILE:LINE: TEXT."""
 
     def matches() -> Iterator[str]:
@@ -34,7 +34,7 @@ def search(ctx: RunContext[Path], words: str) -> list[str]:
                 if all(word in line.lower() for word in words.lower().split()):
                     yield f"{name}:{number}: {line}"
 
-    return list(islice(matches(), _MAX_MATCHES))
+    return "\n".join(islice(matches(), _MAX_MATCHES)) or "No line has all these words."
 
 
 @searcher.tool

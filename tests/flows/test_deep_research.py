@@ -31,8 +31,8 @@ def model(follow_up):
             results = tool_results(request)
             return results[0] if results else tool_calls(("search", {"words": prompt}))
         if "raw notes" in job:
-            lines = (line.partition(": ") for line in json.loads(prompt.partition("\n\n")[2]))
-            findings = [{"source": source, "claim": claim} for source, _, claim in lines]
+            lines = (line.partition(": ") for line in prompt.partition("\n\n")[2].splitlines())
+            findings = [{"source": source, "claim": claim} for source, _, claim in lines if claim]
             return tool_calls(("final_result", {"response": findings}))
         if "new questions" in job:
             return tool_calls(("final_result", {"response": follow_up(prompt)}))
