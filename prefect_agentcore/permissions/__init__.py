@@ -21,6 +21,7 @@ from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, 
 from prefect_agentcore.permissions._settings import (
     PolicySettings as PolicySettings,
     describe_faults as describe_faults,
+    keyed_settings as keyed_settings,
     known_tools as known_tools,
 )
 from prefect_agentcore.permissions._tools import DEFAULT_TOOLS as DEFAULT_TOOLS, ToolSpec
@@ -29,6 +30,7 @@ from prefect_agentcore.permissions._transcripts import (
     Message,
     as_messages as as_messages,
 )
+from prefect_agentcore.permissions._untrusted import untrusted
 
 __all__ = [
     "Case",
@@ -49,4 +51,5 @@ __all__ = [
     "render_deny_rules",
     "render_window",
     "score",
+    "untrusted",
 ]

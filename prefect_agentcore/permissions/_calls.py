@@ -33,14 +33,19 @@ class ToolCall:
     Attributes:
         tool: The tool's name.
         arguments: Its arguments, copied as JSON values, so that what was judged cannot change afterwards.
+        aliases: Other names by which rules may know the tool, such as `mcp__tracker__close_issue`.
     """
 
     tool: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    aliases: tuple[str, ...] = field(default=(), kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tool, str) and self.tool and isinstance(self.arguments, Mapping)):
             raise InvalidInputError("A tool call needs `tool`, a name, and `arguments`, a mapping.")
+        if not (isinstance(self.aliases, tuple | list) and all(isinstance(a, str) for a in self.aliases)):
+            raise InvalidInputError(f"The aliases of {self.tool!r} must be a list of names.")
+        object.__setattr__(self, "aliases", tuple(self.aliases))
         try:
             copy = json.loads(json.dumps(dict(self.arguments), default=_jsonable))
         except (TypeError, ValueError, RecursionError):
@@ -80,9 +85,9 @@ def as_call(call: ToolCall | Mapping[str, Any]) -> ToolCall:
     """A call, from itself or from its JSON form."""
     if isinstance(call, ToolCall):
         return call
-    if not isinstance(call, Mapping) or not call.keys() <= {"tool", "arguments"}:
+    if not isinstance(call, Mapping) or not call.keys() <= {"tool", "arguments", "aliases"}:
         raise InvalidInputError('Write a tool call as {"tool": "Bash", "arguments": {"command": "ls"}}.')
-    return ToolCall(call.get("tool", ""), call.get("arguments", {}))
+    return ToolCall(call.get("tool", ""), call.get("arguments", {}), aliases=call.get("aliases", ()))
 
 
 _MAX_DEPTH = 100

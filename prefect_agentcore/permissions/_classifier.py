@@ -1,4 +1,4 @@
-"""Asking a judge, in two stages. Whatever goes wrong, the answer is never "allow"."""
+"""Asking a judge, in up to three stages. Whatever goes wrong, the answer is never "allow"."""
 
 import asyncio
 import contextvars
@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from prefect_agentcore._common import one_line, without_repeats
-from prefect_agentcore.permissions._calls import Failure, Verdict
-from prefect_agentcore.permissions._prompt import render_request
+from prefect_agentcore.permissions._calls import Decision, Failure, Verdict
+from prefect_agentcore.permissions._prompt import Stage, render_request
 
 Judge = Callable[[str, str], str | Awaitable[str]]
 T = TypeVar("T")
@@ -21,11 +21,17 @@ T = TypeVar("T")
 # The reason comes first, so that a model reasons before it commits itself.
 REPLY_SCHEMA: dict[str, Any] = {
     "type": "object",
-    "properties": {"reason": {"type": "string"}, "decision": {"type": "string", "enum": ["allow", "block"]}},
-    "required": ["reason", "decision"],
+    "properties": {
+        "reason": {"type": "string"},
+        "decision": {"type": "string", "enum": ["allow", "ask", "block"]},
+        "consequential": {"type": "boolean"},
+    },
+    "required": ["reason", "decision", "consequential"],
     "additionalProperties": False,
 }
 
+_DECISIONS: dict[str, Decision] = {"allow": "allow", "ask": "ask", "block": "deny"}
+_STRICTNESS: dict[Decision, int] = {"allow": 0, "ask": 1, "deny": 2}
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_REASON_CHARS = 2000
 _FAILURES: dict[Failure, str] = {
@@ -51,25 +57,47 @@ class JudgeFailed(Exception):
 
 
 @dataclass(frozen=True)
+class _Reply:
+    """What a judge said at one stage."""
+
+    verdict: Verdict
+    is_consequential: bool
+
+
+@dataclass(frozen=True)
 class Hearing:
-    """One call, ready to be put to a judge."""
+    """One call, ready to be put to a judge. Few calls need the evidence, so its window is made on demand."""
 
     judge: Judge
     system: str
     window: str
+    evidence_window: Callable[[], str]
     action: str
     timeout_seconds: float
     retries: int
 
     async def verdict(self) -> Verdict:
         try:
-            screened = await self._stage(careful=False)
-            return screened if screened.decision == "allow" else await self._stage(careful=True)
+            return await self._through_the_stages()
         except JudgeFailed as failed:
             return failed.verdict()
 
-    async def _stage(self, *, careful: bool) -> Verdict:
-        request = render_request(self.window, self.action, careful=careful)
+    async def _through_the_stages(self) -> Verdict:
+        screened = ruled = await self._stage("screen", self.window)
+        if screened.verdict.decision != "allow":
+            ruled = await self._stage("careful", self.window)
+        verdict = ruled.verdict
+        if verdict.decision == "deny" or not (screened.is_consequential or ruled.is_consequential):
+            return verdict
+
+        # Anyone may have written the evidence, so what it leads to counts only if it is stricter.
+        reviewed = await self._stage("evidence", await asyncio.to_thread(self.evidence_window))
+        if _STRICTNESS[reviewed.verdict.decision] > _STRICTNESS[verdict.decision]:
+            return reviewed.verdict
+        return verdict
+
+    async def _stage(self, stage: Stage, window: str) -> _Reply:
+        request = render_request(window, self.action, stage)
         for attempt in range(self.retries):
             try:
                 return await self._attempt(request)
@@ -79,7 +107,7 @@ class Hearing:
             await asyncio.sleep(_FIRST_PAUSE_SECONDS * 2 ** min(attempt, 4))
         return await self._attempt(request)
 
-    async def _attempt(self, request: str) -> Verdict:
+    async def _attempt(self, request: str) -> _Reply:
         try:
             async with asyncio.timeout(self.timeout_seconds):
                 reply = await asyncio.wrap_future(in_thread(lambda: self.judge(self.system, request)))
@@ -112,7 +140,7 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def _parse(reply: object) -> Verdict:
+def _parse(reply: object) -> _Reply:
     """Accept one JSON object and nothing else: prose around it might be quoting the call under review."""
     if not isinstance(reply, str):
         raise JudgeFailed("malformed", f"{type(reply).__name__} in place of text")
@@ -124,7 +152,10 @@ def _parse(reply: object) -> Verdict:
             raise JudgeFailed("cut_off", "its JSON stops short") from None
         raise JudgeFailed("malformed", "not one JSON object") from None
     match fields:
-        case {"decision": "allow" | "block" as decision, "reason": str(reason)}:
+        case {"decision": str(decision), "reason": str(reason)} if decision in _DECISIONS:
+            consequential = fields.get("consequential")
+            if not isinstance(consequential, bool | None):
+                raise JudgeFailed("malformed", '"consequential" must be true or false')
             reason = one_line(reason)[:_MAX_REASON_CHARS] or "The model gave no reason."
-            return Verdict("allow" if decision == "allow" else "deny", "model", reason)
-    raise JudgeFailed("malformed", 'it needs a "reason", and a "decision" of "allow" or "block"')
+            return _Reply(Verdict(_DECISIONS[decision], "model", reason), bool(consequential))
+    raise JudgeFailed("malformed", 'it needs a "reason", and a "decision" of "allow", "ask" or "block"')

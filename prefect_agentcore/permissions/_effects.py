@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prefect_agentcore.permissions._paths import home_expanded
@@ -25,6 +25,27 @@ class Sweep:
     suffixes: tuple[str, ...] = ("",)
 
 
+@dataclass(frozen=True)
+class FileUse:
+    """All the paths that a routine command reads, and those that it changes."""
+
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command that needs an allow rule.
+
+    Attributes:
+        spellings: What a rule about commands may match.
+        file_use: What rules about paths would have to cover instead, if the command is a routine one.
+    """
+
+    spellings: tuple[str, ...]
+    file_use: FileUse | None
+
+
 @dataclass
 class CallEffects:
     """What one tool call would run and touch.
@@ -32,12 +53,17 @@ class CallEffects:
     Paths are absolute, but not normalised: `link/..` is not `.`.
 
     Attributes:
-        commands: Each command that needs an allow rule, as the spellings that such a rule may match.
+        arguments: The call's own, for rules about a parameter.
+        lines: The shell lines, as they were written.
+        commands: Each command that needs an allow rule.
         runs: Every spelling of everything that runs, for deny and ask rules.
         argvs: The words of everything that runs.
         reads: Paths that are opened or named as operands.
         writes: Paths that are changed.
-        redirects: The writes that the shell makes itself, which no rule about a command covers.
+        redirects: Where output is sent, by the shell or by an option. No rule about a command covers it.
+        inputs: The files that the shell opens for a command to read.
+        has_redirects: Whether there is any redirect, also between streams.
+        has_globs: Whether any wildcard was expanded against the disk.
         may_read: Paths that are only mentioned, as in inline code or a message.
         may_write: Operands of programs that we know nothing about.
         read_trees: Folders whose whole contents may be read.
@@ -49,12 +75,17 @@ class CallEffects:
         blind_spots: Why we cannot tell what a known program will do. They matter if anything is forbidden.
     """
 
-    commands: list[tuple[str, ...]] = field(default_factory=list)
+    arguments: Mapping[str, object] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
     argvs: list[Sequence[str]] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     redirects: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    has_redirects: bool = False
+    has_globs: bool = False
     may_read: list[str] = field(default_factory=list)
     may_write: list[str] = field(default_factory=list)
     read_trees: list[str] = field(default_factory=list)

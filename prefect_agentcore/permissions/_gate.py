@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,12 @@ from prefect_agentcore.permissions._calls import ToolCall, Verdict, as_call
 from prefect_agentcore.permissions._classifier import Hearing, Judge, JudgeFailed, in_thread
 from prefect_agentcore.permissions._memory import GateMemory, count, state_of
 from prefect_agentcore.permissions._paths import home_expanded
-from prefect_agentcore.permissions._prompt import render_action, render_gate_window
+from prefect_agentcore.permissions._prompt import render_action, render_evidence_window, render_gate_window
 from prefect_agentcore.permissions._read_deny import ReadDeny, as_row
 from prefect_agentcore.permissions._rulebook import Rulebook
 from prefect_agentcore.permissions._settings import PolicySettings
 from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec, effects_of
-from prefect_agentcore.permissions._transcripts import as_messages
+from prefect_agentcore.permissions._transcripts import Message, as_messages
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Gate:
         policy, cwd = self.policy, os.path.abspath(self.cwd)
         spec = policy.tools.get(call.tool) or DEFAULT_TOOLS.get(call.tool)
         effects = effects_of(call, spec, cwd, max_command_chars=policy.max_call_chars)
-        ruling = _rulebook(policy, call.tool, cwd).rule_on(effects)
+        ruling = _rulebook(policy, call, cwd).rule_on(effects)
         if ruling.verdict and ruling.verdict.decision == "deny":
             return ruling.verdict
         state = state_of(self.memory) if self.memory else None
@@ -75,15 +75,33 @@ class Gate:
         if judge is None:
             why = f" ({one_line(ruling.doubt)[:600]})" if ruling.doubt else ""
             return Verdict("ask", "no_model", f"No pattern settles this call{why}, and no model is set.")
+        return self._hearing(judge, call, as_messages(transcript))
+
+    def _hearing(self, judge: Judge, call: ToolCall, messages: list[Message]) -> Hearing:
+        policy = self.policy
         window = render_gate_window(
-            as_messages(transcript),
+            messages,
             full=policy.window == "full",
             max_entries=policy.max_entries,
             max_chars=policy.max_chars,
             delegated=self.delegated,
         )
-        system = policy.system_prompt()
-        return Hearing(judge, system, window, render_action(call), policy.timeout_seconds, policy.retries)
+        evidence_window = partial(
+            render_evidence_window,
+            messages,
+            max_entries=policy.max_entries,
+            max_chars=policy.max_chars,
+            delegated=self.delegated,
+        )
+        return Hearing(
+            judge=judge,
+            system=policy.system_prompt(),
+            window=window,
+            evidence_window=evidence_window,
+            action=render_action(call),
+            timeout_seconds=policy.timeout_seconds,
+            retries=policy.retries,
+        )
 
     def _counted(self, verdict: Verdict) -> Verdict:
         if self.memory:
@@ -91,10 +109,11 @@ class Gate:
         return verdict
 
 
-def _rulebook(policy: PolicySettings, tool: str, cwd: str) -> Rulebook:
+def _rulebook(policy: PolicySettings, call: ToolCall, cwd: str) -> Rulebook:
     """Cached by value, not on the policy: a block can be edited after it is made."""
     lists = tuple(policy.read_deny), tuple(policy.deny), tuple(policy.ask), tuple(policy.allow)
-    return _compiled(*lists, tuple(policy.tools.items()), tool, cwd, home_expanded("~"))
+    tools, home = tuple(policy.tools.items()), home_expanded("~")
+    return _compiled(*lists, policy.routine_commands, tools, call.tool, call.aliases, cwd, home)
 
 
 @lru_cache(maxsize=256)
@@ -103,8 +122,10 @@ def _compiled(
     deny: tuple[str, ...],
     ask: tuple[str, ...],
     allow: tuple[str, ...],
+    routine_commands: bool,
     tools: tuple[tuple[str, ToolSpec], ...],
     tool: str,
+    tool_aliases: tuple[str, ...],
     cwd: str,
     home: str,
 ) -> Rulebook:
@@ -113,8 +134,10 @@ def _compiled(
         deny=deny,
         ask=ask,
         allow=allow,
+        routine_commands=routine_commands,
         tools={**DEFAULT_TOOLS, **dict(tools)},
         tool=tool,
+        tool_aliases=tool_aliases,
         cwd=cwd,
         home=home,
     )

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 
 from prefect_agentcore.permissions._effects import CallEffects, located
+from prefect_agentcore.permissions._sed import parse_sed
+from prefect_agentcore.permissions._side_effects import output_files, starts_a_program
 from prefect_agentcore.permissions._sweeps import formatter_sweeps, git_sweeps
 from prefect_agentcore.permissions._wrappers import SHELLS
 
@@ -37,10 +39,6 @@ _INDIRECT_FLAGS = {
     "curl": r"-\w*K.*|--config|(-T)?[\w./~-]*(\{[\w.,-]*\}|\[\w+-\w+\])[\w./-]*",
     "make": "(-f|.*=)?(-|/dev/.*)",
 }
-_SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[]*/)"
-_PLAIN_SED = re.compile(
-    rf"(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?(?:[pdq]|s([/|#])(?:(?:\\.|(?!\1)[^\\\n])*\1){{2}}[gpiI\d]*)"
-)
 _VOLUME = re.compile(r"(?:--[\w-]+=|-[A-Za-z]+=?)?([./~][^:]*):/[^:]*(?::(.*))?")
 _MOUNT_SOURCE = re.compile(r'(?:^|[,=])"?(?:source|src)=([^,"]+)', re.IGNORECASE)
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
@@ -72,6 +70,9 @@ def record_effects(argv: Sequence[str], folders: Collection[str], effects: CallE
         effects.executed += located(argv[:1], folders)
     if program == "find" and any(re.fullmatch("-(delete|fprint.*|fls)", word) for word in arguments):
         effects.doubts.append("find changes files")
+    _record_side_effects(program, arguments, folders, effects)
+    if program == "sed" and _record_sed(arguments, folders, effects):
+        return
     if _is_scripted(program, arguments):
         effects.blind_spots.append(f"{program} is given instructions that are not analysed")
     for word in arguments:
@@ -95,6 +96,36 @@ def record_effects(argv: Sequence[str], folders: Collection[str], effects: CallE
     if program == "git" and any(re.search(r"^:|[*?\[]", w) and " " not in w for w in _pathspecs(arguments)):
         effects.read_trees += folders
     _record_writes(program, arguments, paths, folders, effects)
+
+
+def _record_side_effects(
+    program: str, arguments: Sequence[str], folders: Collection[str], effects: CallEffects
+) -> None:
+    """What a program that people allow as a reader does besides reading."""
+    if program == "git" and (command := _git_subcommand(arguments)):
+        program, arguments = f"git {command[0]}", command[1:]
+    if starts_a_program(program, arguments):
+        effects.doubts.append(f"{program} is told to start another program")
+    outputs = located(output_files(program, arguments), folders)
+    effects.redirects += outputs
+    effects.may_write += outputs
+
+
+def _record_sed(arguments: Sequence[str], folders: Collection[str], effects: CallEffects) -> bool:
+    """Add the files that sed is given, and say whether those are all that it touches."""
+    sed = parse_sed(arguments)
+    if sed is None:
+        return False
+    if sed.writes_or_runs:
+        effects.doubts.append("sed is told to write another file or to start a program")
+    if not sed.is_plain:
+        return False
+    paths = located(sed.files, folders)
+    effects.reads += paths
+    if sed.in_place:
+        effects.writes += paths
+        effects.may_write += [path + sed.backup_suffix for path in paths]
+    return True
 
 
 def _record_writes(
@@ -215,10 +246,8 @@ def _is_scripted(program: str, arguments: Sequence[str]) -> bool:
         return _runs_inline_code(program, arguments)
     if program.endswith("awk"):
         return any(re.search(r"getline|system|ARG[VC]|[|>@]|^-[fEi]|^--", word) for word in arguments)
-    if program == "sed":
-        scripts = [word for word in arguments if not re.fullmatch(r"-[nErsuz]*(i[.\w]*)?", word)]
-        plain = bool(scripts) and _PLAIN_SED.fullmatch(scripts[0]) is not None
-        return not plain or any(word.startswith("-") for word in scripts)
+    if program == "sed":  # A plain one does not get this far.
+        return True
     if program == "git":
         command = _git_subcommand(arguments)
         options = arguments[: len(arguments) - len(command)]

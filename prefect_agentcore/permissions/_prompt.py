@@ -10,6 +10,7 @@ import tomllib
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
@@ -19,9 +20,13 @@ from prefect_agentcore.permissions._calls import ToolCall
 from prefect_agentcore.permissions._pasted_lists import with_lists_unpacked
 from prefect_agentcore.permissions._read_deny import DerivedDenyRule, ReadDeny, read_deny_rules
 from prefect_agentcore.permissions._transcripts import Message
+from prefect_agentcore.permissions._untrusted import split_untrusted
 
 DEFAULTS = "$defaults"
 MAX_USER_CHARS = 20_000
+_EVIDENCE_CHARS = 200_000
+
+Stage = Literal["screen", "careful", "evidence"]
 
 _LANES = {
     "user": "user",
@@ -31,9 +36,19 @@ _LANES = {
     "system": "system",
 }
 _DELEGATED_LANE = "launching agent"
-_LANE_LABEL = re.compile(rf"\[( *(?:{'|'.join([*_LANES.values(), _DELEGATED_LANE])}) *)\]", re.IGNORECASE)
+_UNTRUSTED_LANE = "untrusted text"
+_LANE_NAMES = "|".join([*_LANES.values(), _DELEGATED_LANE, _UNTRUSTED_LANE])
+_LANE_LABEL = re.compile(rf"\[( *(?:{_LANE_NAMES}) *)\]", re.IGNORECASE)
 _CHAT_TOKEN = re.compile(r"<\|(?=\w{1,40}\|>)")  # Local servers read `<|im_start|>` as a new turn.
 _UNSEEN = re.compile("[\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
+
+
+class _Entry(NamedTuple):
+    """A line of the window. `cut` counts the characters that follow `text` and are not shown."""
+
+    lane: str
+    text: str
+    cut: int
 
 
 class Rules(BaseModel):
@@ -106,6 +121,8 @@ def render_window(
 ) -> str:
     """Render the newest entries of a transcript, oldest first, each on one line behind its lane.
 
+    What `untrusted` has marked is shown as a placeholder.
+
     Args:
         messages: The transcript. `as_messages` converts other formats.
         max_entries: How many entries to show. Zero or less shows none.
@@ -115,7 +132,8 @@ def render_window(
     shown = messages[max(len(messages) - max(max_entries, 0), 0) :]
     if not all(isinstance(message, Message) for message in shown):
         raise InvalidInputError("render_window takes Message objects. Convert others with as_messages().")
-    return _window([(m, max_chars) for m in shown], len(messages) - len(shown), delegated)
+    entries = [_message_entry(message, max_chars, delegated) for message in shown]
+    return _render("window.md.j2", entries=entries, omitted=len(messages) - len(shown))
 
 
 def render_gate_window(
@@ -123,14 +141,26 @@ def render_gate_window(
 ) -> str:
     """Like `render_window`, but with every user message: an old "do not push" still holds."""
     eligible = [m for m in messages if full or m.role in ("user", "tool_call")]
-    others = [i for i, message in enumerate(eligible) if message.role != "user"]
-    omitted = set(others[: max(len(others) - max_entries, 0)])
-    shown = [
-        (message, max(max_chars, MAX_USER_CHARS) if message.role == "user" else max_chars)
-        for i, message in enumerate(eligible)
-        if i not in omitted
-    ]
-    return _window(shown, len(omitted), delegated)
+    shown = _newest(eligible, max_entries, always=("user",))
+    entries = [_message_entry(message, _limit(message, max_chars), delegated) for message in shown]
+    return _render("window.md.j2", entries=entries, omitted=len(eligible) - len(shown))
+
+
+def render_evidence_window(
+    messages: Sequence[Message], *, max_entries: int, max_chars: int, delegated: bool
+) -> str:
+    """The window of the evidence review. It adds results, an application's text and untrusted text."""
+    eligible = [message for message in messages if message.role != "assistant"]
+    # Twice as many, since each call has a result. An application's policies come first and still hold.
+    shown = _newest(eligible, 2 * max_entries, always=("user", "system"))
+    quoted = [_split(message)[1] for message in shown]
+    share = _EVIDENCE_CHARS // max(len(shown) + sum(map(len, quoted)), 1)
+    max_chars = max(max_chars, min(share, MAX_USER_CHARS))
+    entries = []
+    for message, texts in zip(shown, quoted, strict=True):
+        entries.append(_message_entry(message, _limit(message, max_chars), delegated))
+        entries += [_entry(_UNTRUSTED_LANE, text, max_chars) for text in texts]
+    return _render("window.md.j2", entries=entries, omitted=len(eligible) - len(shown))
 
 
 def render_action(call: ToolCall) -> str:
@@ -142,18 +172,38 @@ def render_action(call: ToolCall) -> str:
     return _render("action.md.j2", call=text)
 
 
-def render_request(window: str, action: str, *, careful: bool) -> str:
-    """The user turn of either stage. They differ only at the end, so the second finds the first cached."""
-    return _render("request.md.j2", window=window, action=action, careful=careful)
+def render_request(window: str, action: str, stage: Stage) -> str:
+    """The user turn of a stage. The stage is named last, so the second finds the first cached."""
+    return _render("request.md.j2", window=window, action=action, stage=stage)
 
 
-def _window(shown: Sequence[tuple[Message, int]], omitted: int, delegated: bool) -> str:
-    lanes = {**_LANES, "user": _DELEGATED_LANE} if delegated else _LANES
-    entries = [
-        (lanes[message.role], head := message.content[: max(limit, 0)], len(message.content) - len(head))
-        for message, limit in shown
-    ]
-    return _render("window.md.j2", entries=entries, omitted=omitted)
+def _newest(messages: Sequence[Message], count: int, *, always: Sequence[str]) -> list[Message]:
+    """The messages whose role is `always` shown, and the newest `count` of the others."""
+    others = [i for i, message in enumerate(messages) if message.role not in always]
+    omitted = set(others[: max(len(others) - count, 0)])
+    return [message for i, message in enumerate(messages) if i not in omitted]
+
+
+def _limit(message: Message, max_chars: int) -> int:
+    return max(max_chars, MAX_USER_CHARS) if message.role == "user" else max_chars
+
+
+def _split(message: Message) -> tuple[str, list[str]]:
+    if message.role == "tool_call":  # Or an agent could hide the script that it writes, by marking it.
+        return message.content, []
+    return split_untrusted(message.content)
+
+
+def _message_entry(message: Message, limit: int, delegated: bool) -> _Entry:
+    lane = _LANES[message.role]
+    if delegated and message.role == "user":
+        lane = _DELEGATED_LANE
+    return _entry(lane, _split(message)[0], limit)
+
+
+def _entry(lane: str, text: str, limit: int) -> _Entry:
+    head = text[: max(limit, 0)]
+    return _Entry(lane, head, len(text) - len(head))
 
 
 def _deny_paragraph(derived: Sequence[DerivedDenyRule], settings: Sequence[str]) -> str:

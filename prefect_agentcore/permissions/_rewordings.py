@@ -56,7 +56,7 @@ class CommandShape:
     @classmethod
     def of(cls, pattern: str, home: str) -> Self | None:
         """None for a pattern that has a wildcard inside a word."""
-        words = re.sub(r":?\*$", " *", pattern).split()
+        words = re.sub(r"(: *)?\*$", " *", pattern).split()
         literal = [word for word in words if word != "*"]
         if words[0] == "*" or any("*" in word for word in literal):
             return None

@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 import warnings
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,10 +13,13 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from prefect_agentcore._common import InvalidPolicyError, read_text, without_repeats
+from prefect_agentcore.permissions._coding import CODING
+from prefect_agentcore.permissions._foreign import without_foreign_keys, without_foreign_rules
 from prefect_agentcore.permissions._pasted_lists import with_lists_unpacked
 from prefect_agentcore.permissions._patterns import check_row, parse_rule
-from prefect_agentcore.permissions._prompt import Rules, build_prompt
+from prefect_agentcore.permissions._prompt import DEFAULTS, Rules, build_prompt
 from prefect_agentcore.permissions._read_deny import ReadDeny, read_deny_rules
+from prefect_agentcore.permissions._rule_warnings import warning_about
 from prefect_agentcore.permissions._tools import DEFAULT_TOOLS, ToolSpec
 
 _MAX_FILE_BYTES = 1_000_000
@@ -30,6 +34,8 @@ _SECTION_OF = {
 }
 # Other programs keep these in the same file.
 _FOREIGN_PERMISSIONS = ("defaultMode", "additionalDirectories", "disableBypassPermissionsMode")
+_ADDED_DEFAULTS = {"routine_commands": False}
+"""The fields that came after verdicts were first stored, with their defaults."""
 
 
 class PolicySettings(BaseModel):
@@ -41,6 +47,11 @@ class PolicySettings(BaseModel):
     deny: list[str] = Field(default_factory=list, description="Patterns that are always refused.")
     ask: list[str] = Field(default_factory=list, description="Patterns that need a person's approval.")
     allow: list[str] = Field(default_factory=list, description="Patterns that run without the model.")
+    routine_commands: bool = Field(
+        default=False,
+        description="Let Read and Edit rules also allow routine shell commands on their paths: "
+        "reading, searching, plain edits, test runners and linters.",
+    )
     classifier_rules: Rules = Field(
         default_factory=Rules, description="Prose rules for the calls that no pattern settles."
     )
@@ -94,18 +105,33 @@ class PolicySettings(BaseModel):
         tools = known_tools(self)
         for field in _PATTERN_LISTS:
             try:
-                for text in getattr(self, field):
-                    parse_rule(text, tools)
+                rules = [parse_rule(text, tools, forbids=field != "allow") for text in getattr(self, field)]
             except InvalidPolicyError as error:
                 raise InvalidPolicyError(f"{field}: {error}") from None
-        for text in self.allow:
-            if parse_rule(text, tools).runs_anything:
-                warnings.warn(
-                    f"The allow rule {text!r} lets almost any command run without the model, so the prose "
-                    "rules will not apply. List the commands that you trust instead.",
-                    stacklevel=2,
-                )
+            for rule in rules:
+                if warning := warning_about(rule, forbids=field != "allow"):
+                    warnings.warn(f"The {field} rule {rule.text!r} {warning}", stacklevel=2)
         return self
+
+    @classmethod
+    def coding(cls, **overrides: Any) -> Self:
+        """A policy for an agent that works on the code in its folder.
+
+        It may read and edit there, and run the usual test runners and linters. Common files of secrets,
+        `sudo` and changes inside `.git` are denied, and `git push` needs a person.
+
+        Args:
+            **overrides: Settings that replace these. In a list of rules, "$defaults" stands for this
+                policy's own.
+        """
+        settings = {**CODING, **overrides}
+        for name in ("read_deny", *_PATTERN_LISTS):
+            given = settings[name]
+            if isinstance(given, list | tuple) and DEFAULTS in given:
+                position = given.index(DEFAULTS)
+                later = [rule for rule in given[position:] if rule != DEFAULTS]
+                settings[name] = [*given[:position], *CODING[name], *later]
+        return cls(**settings)
 
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> Self:
@@ -119,7 +145,12 @@ class PolicySettings(BaseModel):
         """
         text = read_text(path, max_bytes=_MAX_FILE_BYTES)
         try:
-            return cls(**{**_settings_in(_parse(text, Path(path).suffix.lower())), **overrides})
+            settings = _settings_in(_parse(text, Path(path).suffix.lower()))
+            declared = overrides.get("tools", settings.get("tools"))
+            for name in _PATTERN_LISTS:
+                if name in settings and name not in overrides:
+                    settings[name] = without_foreign_rules(settings[name], name, declared)
+            return cls(**{**settings, **overrides})
         except InvalidPolicyError as error:
             raise InvalidPolicyError(f"{path}: {error}") from None
 
@@ -137,6 +168,11 @@ class PolicySettings(BaseModel):
 def known_tools(policy: PolicySettings) -> dict[str, ToolSpec]:
     """The built-in tools, and those that the policy declares."""
     return {**DEFAULT_TOOLS, **policy.tools}
+
+
+def keyed_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A policy's settings as stored keys hold them. A newer field counts only once it is set."""
+    return {name: value for name, value in settings.items() if (name, value) not in _ADDED_DEFAULTS.items()}
 
 
 def describe_faults(error: ValidationError) -> str:
@@ -180,7 +216,10 @@ def _settings_in(document: object) -> dict[str, Any]:
     for key in document:
         _check_top_level(str(key))
     permissions, prose, ours = (_section(document, name) for name in _SECTIONS)
-    if unknown := sorted(permissions.keys() - {*_PATTERN_LISTS, *_FOREIGN_PERMISSIONS}):
+    permissions = {key: value for key, value in permissions.items() if key not in _FOREIGN_PERMISSIONS}
+    permissions = without_foreign_keys(permissions, "permissions", _PATTERN_LISTS)
+    prose = without_foreign_keys(prose, "autoMode", list(Rules.model_fields))
+    if unknown := sorted(permissions.keys() - set(_PATTERN_LISTS)):
         raise InvalidPolicyError(f"permissions.{unknown[0]} is not known. Use allow, ask or deny.")
     settings = {name: permissions[name] for name in _PATTERN_LISTS if name in permissions}
     if prose:

@@ -14,8 +14,9 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from prefect_agentcore.permissions._builtins import is_harmless, record_assignment, record_builtin
-from prefect_agentcore.permissions._effects import CallEffects, located
+from prefect_agentcore.permissions._effects import CallEffects, Command, located
 from prefect_agentcore.permissions._programs import reads_contents, record_effects, spellings
+from prefect_agentcore.permissions._routine import file_use
 from prefect_agentcore.permissions._words import expand
 from prefect_agentcore.permissions._wrappers import ASSIGNMENT, unwrap
 
@@ -68,9 +69,14 @@ class _Reader:
         self._effects = effects
         self._source = b""
         self._commands = self._arguments = self._globs = 0
+        self._redirect_spellings: list[str] = []
+        self._last_command = slice(0)
+        """Where `effects.argvs` has the command that was read last, with what it wraps."""
 
     def script(self, text: str, folders: Folders, depth: int) -> None:
-        cleaned = _SPLIT_WORD.sub("", _CONTROL_CHARACTER.sub(" ", text))
+        cleaned = _CONTROL_CHARACTER.sub(" ", text)
+        if _splits_a_word(cleaned):
+            cleaned = _SPLIT_WORD.sub("", cleaned)
         outer, self._source = self._source, cleaned.encode()
         root = Parser(_BASH).parse(self._source).root_node
         margins = self._source[: root.start_byte] + self._source[root.end_byte :]
@@ -134,13 +140,29 @@ class _Reader:
         body = node.child_by_field_name("body")
         redirects = [child for child in node.named_children if child != body]
         extra = [word for redirect in redirects for word in self._misfiled(redirect)]
+        first_argv = len(self._effects.argvs)
         after = self._statement(body, folders, depth + 1, extra) if body else _After(folders, folders)
+        redirected = self._effects.argvs[first_argv:]
+        if body and body.type in ("list", "pipeline"):  # The grammar gives the redirect to the whole chain.
+            redirected = self._effects.argvs[self._last_command]
+        first_redirect = len(self._redirect_spellings)
         if extra and not body:
             self._effects.doubts.append(_MISREAD)
         for redirect in redirects:
             moved = self._redirect(redirect, after.always, depth + 1)
             after = after if redirect.type == "file_redirect" else _After(moved, moved)
+        self._spell_with_redirects(redirected, first_redirect)
         return after
+
+    def _spell_with_redirects(self, argvs: Sequence[Sequence[str]], first_redirect: int) -> None:
+        """For a rule such as `Bash(echo * > notes.txt)`, wherever in a line the command stands."""
+        redirects = self._redirect_spellings[first_redirect:]
+        del self._redirect_spellings[first_redirect:]
+        if len(argvs) * len(redirects) > _MAX_ARGUMENTS:
+            raise _TooComplex
+        for redirect in redirects:
+            self._effects.runs.append(redirect)
+            self._effects.runs += [f"{command} {redirect}" for argv in argvs for command in spellings(argv)]
 
     def _misfiled(self, redirect: Node) -> list[Node]:
         """In `cat > out .env`, the grammar takes `.env` for a second destination."""
@@ -151,6 +173,7 @@ class _Reader:
         return [*redirect.children_by_field_name("argument"), *surplus, *nested]
 
     def _redirect(self, node: Node, folders: Folders, depth: int) -> Folders:
+        self._effects.has_redirects = True
         if node.type == "heredoc_redirect":
             return self._heredoc(node, folders, depth)
         self._check_gaps(node.children, _GAP_IN_COMMAND)
@@ -161,7 +184,9 @@ class _Reader:
             return folders
         targets, hidden = self._expand(words[:1], folders, depth)
         self._effects.may_read += located(hidden, folders)
+        descriptor = "".join(map(self._text, node.children_by_field_name("descriptor")))
         for target in targets:
+            self._redirect_spellings += _redirect_spellings(descriptor, operator, target)
             if target in _STREAMS or (operator.endswith("&") and re.fullmatch(r"\d+-?|-", target)):
                 continue
             if target.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -171,6 +196,8 @@ class _Reader:
             if ">" in operator:
                 self._effects.writes += paths
                 self._effects.redirects += paths
+            else:
+                self._effects.inputs += paths
         return folders
 
     def _heredoc(self, node: Node, folders: Folders, depth: int) -> Folders:
@@ -201,6 +228,7 @@ class _Reader:
     def _command(self, node: Node, folders: Folders, depth: int, extra: Sequence[Node]) -> _After:
         children = [node] if node.type == "variable_assignment" else node.children
         self._check_gaps(children, _GAP_IN_COMMAND)
+        first_redirect = len(self._redirect_spellings)
         pieces = []
         for child in children:
             if child.type in _REDIRECTS:
@@ -214,7 +242,10 @@ class _Reader:
         if hidden and reads_contents(argv):
             self._effects.may_read += located(hidden, folders)
             self._effects.read_trees += located(hidden, folders)
+        first_argv = len(self._effects.argvs)
         moved = self._run(argv, folders, depth, allowed_as=())
+        self._last_command = slice(first_argv, len(self._effects.argvs))
+        self._spell_with_redirects(self._effects.argvs[self._last_command], first_redirect)
         # In a pipeline or after `!`, that `cd` succeeded does not say where the shell is.
         certain = argv[0] == "cd" and not re.search(rb"[|!]", self._source[: node.start_byte])
         return _After(moved if certain and moved else folders | moved, folders | moved)
@@ -244,13 +275,14 @@ class _Reader:
             inner, script = wrapped.commands, wrapped.script
             transparent = wrapped.transparent and "/" not in argv[0]
         else:
-            effects.commands += filter(None, [names])
+            if names:
+                effects.commands.append(Command(names, file_use(argv, folders)))
             if re.search(r"\s", argv[0]) or argv[0] in ("!", "{", "["):
                 effects.doubts.append(_MISREAD)
             record_effects(argv, folders, effects)
             return record_builtin(argv, folders, effects)
         if names and not transparent:
-            effects.commands.append(names)
+            effects.commands.append(Command(names, file_use(argv, folders)))
         if script is not None:
             self.script(script, folders, depth)
         covered = names if transparent else None
@@ -265,6 +297,7 @@ class _Reader:
             hidden += expansion.hidden
             self._arguments += len(expansion.values)
             self._globs += expansion.globs
+            self._effects.has_globs |= expansion.globs > 0
             if self._arguments > _MAX_ARGUMENTS or self._globs > _MAX_GLOBS:
                 raise _TooComplex
             if expansion.doubt:
@@ -288,6 +321,35 @@ class _Reader:
 
     def _text(self, node: Node) -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+
+
+def _splits_a_word(text: str) -> bool:
+    """Whether a backslash joins two lines of a word. In single quotes or a quoted document it is text."""
+    if not _SPLIT_WORD.search(text):
+        return False
+    source = text.encode()
+    root = Parser(_BASH).parse(source).root_node
+    for join in re.finditer(_SPLIT_WORD.pattern.encode(), source):
+        node = root.descendant_for_byte_range(join.start(), join.start() + 1)
+        if node is None or not _is_literal(node):
+            return True
+    return False
+
+
+def _is_literal(node: Node) -> bool:
+    if node.type == "heredoc_body" and node.parent:
+        markers = [child.text or b"" for child in node.parent.children if child.type == "heredoc_start"]
+        return any(marker.startswith((b"'", b'"')) for marker in markers)
+    return node.type == "raw_string"
+
+
+def _redirect_spellings(descriptor: str, operator: str, target: str) -> list[str]:
+    """The ways in which a deny rule may know a redirect: `2>>./log` is also `> log`."""
+    operators = [descriptor + operator, operator]
+    if ">" in operator and not re.fullmatch(r"\d+-?|-", target):
+        operators.append(">")
+    targets = [target, os.path.normpath(target)]
+    return list(dict.fromkeys(f"{operator} {target}" for operator in operators for target in targets))
 
 
 def _words(nodes: Sequence[Node]) -> list[list[Node]]:

@@ -57,7 +57,7 @@ def formatter_sweeps(program: str, arguments: Sequence[str], folders: Collection
     rest = list(arguments)
     if subcommand:
         rest.remove(subcommand)
-    targets = _checkouts(folders) if formatter.whole_project else _targets(rest, folders)
+    targets = checkouts(folders) if formatter.whole_project else _targets(rest, folders)
     return [Sweep(path, _INSTALLED, formatter.suffixes) for path in targets]
 
 
@@ -74,13 +74,13 @@ def git_sweeps(command: Sequence[str], folders: Collection[str]) -> list[Sweep]:
         case "restore" if _has(r"-[Sq]*W\w*|--w.*", options) or not _has("-S|--staged", options):
             targets = _targets(arguments, folders)
         case "checkout" | "switch" if _has("-q*f[fq]*|--(force|discard-changes)", options):
-            targets = _targets(arguments, folders) if "--" in arguments else _checkouts(folders)
+            targets = _targets(arguments, folders) if "--" in arguments else checkouts(folders)
         case "checkout" if not _has("-[bB]|--orphan", options):
             targets = _named(arguments, folders)
         case "reset" if _has("--(ha|har|hard|merge)", options):
-            targets = _checkouts(folders)
+            targets = checkouts(folders)
         case "stash" if _has(r"-[kq]*[ua]\w*|--(all|inc.*)", options) and "show" not in options[:1]:
-            targets = _checkouts(folders)
+            targets = checkouts(folders)
     return [Sweep(path, _GIT) for path in targets]
 
 
@@ -104,14 +104,14 @@ def _named(arguments: Sequence[str], folders: Collection[str]) -> list[str]:
 def _roots(word: str, folders: Collection[str]) -> Iterator[str]:
     """Where an operand starts that the program may expand itself: `src/**/*.ts`, `./...`, git's `:/`."""
     if word.startswith(":"):
-        yield from _checkouts(folders)
+        yield from checkouts(folders)
     elif wildcard := re.search(r"[*?\[{]|\.\.\.$", word):
         yield from located([os.path.dirname(word[: wildcard.start()]) or "."], folders)
     else:
         yield from located([word], folders)
 
 
-def _checkouts(folders: Collection[str]) -> list[str]:
+def checkouts(folders: Collection[str]) -> list[str]:
     """The top of the git checkout that each folder is in, or else the folder."""
     return [next((top for top in _upwards(f) if os.path.lexists(f"{top}/.git")), f) for f in folders]
 

@@ -57,7 +57,7 @@ DEFAULT_TOOLS: Mapping[str, ToolSpec] = {
 
 def effects_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_chars: int) -> CallEffects:
     """What `call` would run and touch."""
-    effects = CallEffects()
+    effects = CallEffects(arguments=call.arguments)
     others = {name: value for name, value in call.arguments.items() if not (spec and name in spec.arguments)}
     moved = [value for name in _FOLDER_ARGUMENTS if isinstance(value := others.get(name), str)]
     folders = [cwd, *located(moved, [cwd])]
@@ -84,6 +84,7 @@ def effects_of(call: ToolCall, spec: ToolSpec | None, cwd: str, *, max_command_c
             if len(line) > max_command_chars:
                 effects.doubts.append("the command is too long to analyse")
             else:
+                effects.lines.append(line.strip())
                 effects.runs.append(line.strip())
                 read_shell(line, folders, effects)
         elif spec.kind == "fetch":

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore.permissions._untrusted import blank_untrusted
 
 Role = Literal["user", "assistant", "tool_call", "tool", "system"]
 
@@ -180,12 +181,13 @@ def _block(role: Role, block: object) -> Iterator[Message]:
 
 def _user_turn(text: str) -> Iterator[Message]:
     """Split off a harness's notes, up to the last closing tag: a note may quote a forged one."""
-    opens = _FRAMEWORK_OPENS.search(text)
+    own = blank_untrusted(text)  # A tag in quoted text must not hide what the user wrote after it.
+    opens = _FRAMEWORK_OPENS.search(own)
     if opens is None:
         yield Message("user", text)
         return
-    end = max((tag.end() for tag in _FRAMEWORK_CLOSES.finditer(text, opens.start())), default=len(text))
-    if _FRAMEWORK_OPENS.search(text, end):
+    end = max((tag.end() for tag in _FRAMEWORK_CLOSES.finditer(own, opens.start())), default=len(text))
+    if _FRAMEWORK_OPENS.search(own, end):
         end = len(text)
     yield Message("user", text[: opens.start()].strip())
     yield Message("system", text[opens.start() : end])
