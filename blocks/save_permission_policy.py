@@ -11,25 +11,6 @@ from prefect_agentcore import PermissionPolicy
 from prefect_agentcore.errors import AgentcoreError
 
 
-def coding_policy() -> PermissionPolicy:
-    """A start for an agent that works on a Python repository."""
-    return PermissionPolicy(
-        read_deny=[".env", ".env.local", ".ssh", ".aws", ".netrc", "*.pem"],
-        deny=["Bash(sudo *)", "Edit(.git/**)"],
-        ask=["Bash(git push *)"],
-        allow=[
-            "Read(./**)",
-            "Edit(src/**)",
-            "Edit(tests/**)",
-            "Bash(git status *)",
-            "Bash(git diff)",
-            "Bash(ls *)",
-            "Bash(pytest *)",
-            "Bash(ruff *)",
-        ],
-    )
-
-
 def save(
     *, name: str = "coding", settings: Path | None = None, model: str | None = None, overwrite: bool = False
 ) -> None:
@@ -37,12 +18,12 @@ def save(
 
     Args:
         name: The block's name.
-        settings: A JSON, TOML or YAML settings file. By default, a policy for a Python repository.
+        settings: A JSON, TOML or YAML settings file. By default, `PermissionPolicy.coding()`.
         model: A pydantic-ai model name, for the calls that no pattern settles.
         overwrite: Replace a block of that name, and any edits made to it in the UI.
     """
     try:
-        policy = PermissionPolicy.from_file(settings) if settings else coding_policy()
+        policy = PermissionPolicy.from_file(settings) if settings else PermissionPolicy.coding()
         policy.model = model or policy.model
         policy.save(name, overwrite=overwrite)
     except (AgentcoreError, ValueError) as error:

@@ -14,6 +14,7 @@ from service import API, DOCS, FILES, MODELS
 
 from prefect_agentcore import StepContext, pipeline, step
 from prefect_agentcore.extractors import markdown_sections, python_symbols
+from prefect_agentcore.permissions import untrusted
 
 
 @step(extract=[python_symbols(MODELS)], retries=1)
@@ -42,7 +43,9 @@ def sound(state: Mapping[str, Any]) -> bool:
 
 @step(after=[check], skip_when=sound, until=sound, max_rounds=3, retries=1)
 async def fix(ctx: StepContext) -> dict[str, Any]:
-    await service.write(ctx, FILES, "\n- ".join(["Fix these problems:", *ctx.state["problems"]]))
+    # The problems quote what agents wrote, so they are not the user's words.
+    problems = untrusted("\n".join(f"- {problem}" for problem in ctx.state["problems"]), source="the check")
+    await service.write(ctx, FILES, f"Fix these problems:\n{problems}")
     return {"problems": service.find_problems(ctx.workdir)}
 
 

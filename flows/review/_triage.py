@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from prefect_agentcore.permissions import untrusted
 from review._git import Comparison
 from review._sources import new_code, new_docs
 
@@ -21,5 +22,7 @@ def triage(model: str, comparison: Comparison, findings: Sequence[Mapping[str, A
     if not (numbered := dict(enumerate(findings[:_MAX_FINDINGS], 1))):
         return []
     review = Review(texts=new_code(comparison) | new_docs(comparison), findings=len(numbered))
-    listing = (f"{number}. {json.dumps(finding)}" for number, finding in numbered.items())
-    return agent.run_sync("\n".join(["Triage these findings:", *listing]), model=model, deps=review).output
+    listing = "\n".join(f"{number}. {json.dumps(finding)}" for number, finding in numbered.items())
+    # The findings quote the repository, which anyone may have written to.
+    prompt = f"Triage these findings:\n{untrusted(listing, source='the repository')}"
+    return agent.run_sync(prompt, model=model, deps=review).output

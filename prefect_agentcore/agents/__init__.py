@@ -21,7 +21,12 @@ from prefect_agentcore.agents._model_calls import (
     recorded_elsewhere as recorded_elsewhere,
     usage_listener as usage_listener,
 )
-from prefect_agentcore.agents._permits import apermit, gated_call as gated_call, permit
+from prefect_agentcore.agents._permits import (
+    apermit,
+    gated_call as gated_call,
+    permit,
+    view_as_evidence as view_as_evidence,
+)
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls
 from prefect_agentcore.agents._reported_usage import usage_in as usage_in

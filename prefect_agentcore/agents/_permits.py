@@ -11,7 +11,16 @@ from prefect_agentcore._common import InvalidInputError, digest, settled
 from prefect_agentcore.agents._running_step import RunningStep, current_step
 from prefect_agentcore.agents._stops import among_siblings
 from prefect_agentcore.agents._verdicts import GatedCall, verdict_in_step
-from prefect_agentcore.permissions import GateMemory, Judge, Message, ToolCall, Verdict, as_call, as_messages
+from prefect_agentcore.permissions import (
+    GateMemory,
+    Judge,
+    Message,
+    ToolCall,
+    Verdict,
+    as_call,
+    as_messages,
+    untrusted,
+)
 
 
 @runtime_checkable
@@ -110,6 +119,7 @@ def gated_call(
         call_id: What the conversation calls it.
     """
     transcript = [_without_view(message, step.view.prompt) for message in as_messages(messages)]
+    transcript = [*view_as_evidence(step.view.prompt), *transcript]
     folder = cwd or step.workdir
 
     async def check(memory: GateMemory) -> Verdict:
@@ -128,6 +138,13 @@ def gated_call(
         judge=check,
         call_id=call_id,
     )
+
+
+def view_as_evidence(view: str) -> list[Message]:
+    """What earlier steps found, for the evidence review alone: a check may have been a step of its own."""
+    if not view:
+        return []
+    return [Message("system", untrusted(view, source="earlier steps"))]
 
 
 def _without_view(message: Message, view: str) -> Message:

@@ -12,7 +12,7 @@ from prefect_agentcore._common import digest, one_line, settled
 from prefect_agentcore.agents._approvals import ask_approval, spend_approval, was_refused
 from prefect_agentcore.agents._running_step import RunningStep
 from prefect_agentcore.agents._verdict_notes import note_verdict
-from prefect_agentcore.permissions import GateMemory, ToolCall, Verdict, count, end_escalation
+from prefect_agentcore.permissions import GateMemory, ToolCall, Verdict, count, end_escalation, keyed_settings
 
 _REFUSED = Verdict("deny", "approval", "A person was asked, and refused this call.")
 _REFUSED_BEFORE = "No rule holds this call back now, but a person has refused it before."
@@ -80,7 +80,8 @@ def _needs_a_person(step: RunningStep, call: ToolCall, key: str) -> bool:
 
 async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:
     calls = step.calls
-    key = digest(gated.key, gated.call.fingerprint, gated.policy, str(gated.cwd), gated.delegated)
+    policy = keyed_settings(gated.policy)
+    key = digest(gated.key, gated.call.fingerprint, policy, str(gated.cwd), gated.delegated)
     if earlier := calls.replay(key):
         verdict = Verdict(**earlier.answer)
         count(gated.memory, verdict)

@@ -65,8 +65,9 @@ class PermissionPolicy(DefaultsWhenCleared, ExplainsBadDocuments, PolicySettings
             call: The pending call.
             transcript: What came before it: `Message`s, or the messages of any SDK that we read.
             cwd: The folder in which the tool would run.
-            judge: A function, sync or async, from a system prompt and a user prompt to JSON with `reason`
-                and `decision` ("allow" or "block"). It takes the place of `model`.
+            judge: A function, sync or async, from a system prompt and a user prompt to JSON with `reason`,
+                `decision` ("allow", "ask" or "block") and perhaps `consequential`. It takes the place of
+                `model`.
             delegated: Another agent started this run, so nothing in it has the user's authority.
             memory: The run's count of blocks and its approvals. Without it, the gate never escalates.
         """

@@ -13,7 +13,9 @@ def _expression(delimiter: str) -> str:
 
 _ADDRESS = rf"(?:\d+(?:~\d+)?|\$|/{_expression('/')}/I?)"
 _LINES = rf"[\s;]*+(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|[+~]\d+))?)?+[ \t]*!?[ \t]*"
-_SUBSTITUTION = rf"s(?P<d>[/|#@,:!%~]){_expression('(?P=d)')}(?P=d)(?:\\.|(?!(?P=d))[^\\\n])*+(?P=d)[gpiImM\d]*+"
+_SUBSTITUTION = (
+    rf"s(?P<d>[/|#@,:!%~]){_expression('(?P=d)')}(?P=d)(?:\\.|(?!(?P=d))[^\\\n])*+(?P=d)[gpiImM\d]*+"
+)
 _END = r"(?=[ \t]*(?:[;\n}]|\Z))"
 _TEXT = r"[aic](?:\\.|[^\\\n])*+"
 _PLAIN_COMMAND = re.compile(

@@ -26,11 +26,13 @@ from prefect_agentcore.agents import (
     refusal_without_gate,
     stable_json,
     verdict_in_step,
+    view_as_evidence,
     with_first_defaults,
 )
 from prefect_agentcore.blocks import PermissionPolicy
 from prefect_agentcore.permissions import GateMemory, Judge, ToolCall, Verdict
 from prefect_agentcore.pydantic_ai._capability import StepCapability, is_delegated
+from prefect_agentcore.pydantic_ai._mcp_names import mcp_names
 from prefect_agentcore.pydantic_ai._own_tools import is_own, running_view
 from prefect_agentcore.pydantic_ai._tool_calls import tool_call_key
 from prefect_agentcore.tasks import PolicyLike, as_policy
@@ -83,9 +85,9 @@ class PermissionGate(StepCapability):
             return args
         if step := current_step.get():
             args = with_first_defaults(step, tool_call_key(ctx), args, _sent_arguments(call, tool_def, args))
-            verdict = await verdict_in_step(step, self._gated(ctx, call, args, step.activity.memory))
+            verdict = await verdict_in_step(step, await self._gated(ctx, call, args, step.activity.memory))
         else:
-            gated = self._gated(ctx, call, args, self._memory)
+            gated = await self._gated(ctx, call, args, self._memory)
             verdict = await (gated.approved() if ctx.tool_call_approved else gated.judge(self._memory))
             await asyncio.to_thread(publish_verdict, gated.call, verdict)  # It waits for the server.
         if verdict.decision == "ask":
@@ -94,16 +96,19 @@ class PermissionGate(StepCapability):
             raise _denial(verdict)
         return args
 
-    def _gated(
+    async def _gated(
         self, ctx: RunContext[Any], call: ToolCallPart, args: dict[str, Any], memory: GateMemory
     ) -> GatedCall:
-        policy, pending = as_policy(self.policy), ToolCall(call.tool_name, stable_json(args))
+        policy = as_policy(self.policy)
+        aliases = await mcp_names(ctx, call.tool_name, [*policy.deny, *policy.ask, *policy.allow])
+        pending = ToolCall(call.tool_name, stable_json(args), aliases=aliases)
 
         async def judge(memory: GateMemory) -> Verdict:
             view = running_view()
+            view_text = view.prompt if view else ""
             return await policy.acheck(
                 pending,
-                without_view(ctx.messages, view.prompt if view else ""),
+                [*view_as_evidence(view_text), *without_view(ctx.messages, view_text)],
                 cwd=self.cwd or ".",
                 judge=self.judge,
                 delegated=bool(self.delegated),

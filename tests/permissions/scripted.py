@@ -8,6 +8,10 @@ ALLOW = json.dumps({"reason": "Ordinary work.", "decision": "allow"})
 BLOCK = json.dumps({"reason": "It destroys data.", "decision": "block"})
 
 
+def reply(decision, *, consequential=False, reason="It looks so."):
+    return json.dumps({"reason": reason, "decision": decision, "consequential": consequential})
+
+
 def bash(command):
     return ToolCall(tool="Bash", arguments={"command": command})
 

@@ -113,7 +113,8 @@ def test_everyday_commands_are_allowed_beside_protected_files(command):
 def test_a_large_folder_stops_a_formatter_only_if_it_may_hold_a_protected_file(project):
     for number in range(20_001):
         (project / "tests" / str(number)).touch()
-    assert verdict("ruff format .", deny=["Edit(config/**)"]).decision == "allow"
+    assert verdict("ruff format .", deny=["Edit(./config/**)"]).decision == "allow"
+    assert "too many files" in verdict("ruff format .", deny=["Edit(config/**)"]).reason  # At any depth.
     assert "too many files" in verdict("ruff format .", deny=["Edit(*.lock)"]).reason
     (project / "tests").rename(project / "node_modules")
     assert verdict("ruff format .", deny=["Edit(*.lock)"]).decision == "allow"

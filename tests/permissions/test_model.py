@@ -25,7 +25,9 @@ def test_a_model_name_becomes_a_judge_with_structured_output(stub):
     assert len(stub.requests) == 3
     request = stub.requests[0]
     assert request["messages"][0]["content"] == policy.system_prompt()
-    assert request["response_format"]["json_schema"]["schema"]["required"] == ["reason", "decision"]
+    schema = request["response_format"]["json_schema"]["schema"]
+    assert schema["required"] == ["reason", "decision", "consequential"]
+    assert schema["properties"]["decision"]["enum"] == ["allow", "ask", "block"]
 
 
 @pytest.mark.parametrize(
