@@ -27,6 +27,7 @@ from prefect_agentcore.agents._permits import (
     permit,
     view_as_evidence as view_as_evidence,
 )
+from prefect_agentcore.agents._rate import Rate as Rate
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls
 from prefect_agentcore.agents._reported_usage import usage_in as usage_in

@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Any
 
 from prefect_agentcore._common import AgentcoreError, digest, settled
-from prefect_agentcore.agents import CallLog, Halted, Interruption, stop_of
+from prefect_agentcore.agents import CallLog, Halted, Interruption, Rate, stop_of
 from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
@@ -52,6 +52,7 @@ class Execution:
         )
         self._checkpoint_encoder = CheckpointEncoder()
         self._attempt: Attempt | None = None
+        self._bound_body: Callable[[StepContext], Any] = step.body
         self._last_basis: tuple[Digests, str] | None = None
         self._started = time.monotonic()
         self._outcome: StepRecord | None = None
@@ -120,6 +121,7 @@ class Execution:
             meter=setup.stop.meter,
             secrets=setup.secrets,
             warn=setup.reporter.warn,
+            rate=Rate(self.step.rate_limit, setup.reporter) if self.step.rate_limit else None,
         )
         if setup.journal.turn > 1:
             calls.load(lambda: {self._basis_now(), *map(self._basis, self.assignment.unchanged_files)})
@@ -147,7 +149,10 @@ class Execution:
         return self._outcome is None
 
     def _prepares_slowly(self) -> bool:
-        return bool(self.step.watch or self.folder) or self.setup.journal.turn > 1 or not self.step.idempotent
+        step = self.step
+        if step.watch or self.folder or step.parameters.types:
+            return True
+        return self.setup.journal.turn > 1 or not step.idempotent
 
     def _prepare(self) -> None:
         if self._attempt is None:
@@ -155,9 +160,11 @@ class Execution:
             self.files.start()
         if self.folder:
             self.folder.start_attempt(self._checkpoint.files)
+        self._attempt = self._new_attempt()
+        # Before the start is on record: a step that is refused its arguments has had no effect.
+        self._bound_body = self.step.parameters.bind(self.step.body, self.slot, self._attempt.state)
         if not self.step.idempotent:
             self.setup.journal.record(self.name, self.assignment.record("started"))
-        self._attempt = self._new_attempt()
         self._calls.start_attempt(self._attempt.repeats)
 
     def _new_attempt(self) -> Attempt:
@@ -191,11 +198,11 @@ class Execution:
 
     def _call_body(self, attempt: Attempt) -> object:
         with guarding_loops():
-            return settled(self.step.body(StepContext(attempt)))
+            return settled(self._bound_body(StepContext(attempt)))
 
     async def _await_body(self, attempt: Attempt) -> object:
         with guarding_loops():
-            return await self.step.body(StepContext(attempt))
+            return await self._bound_body(StepContext(attempt))
 
     def _take(self, attempt: Attempt, returned: object) -> None:
         """Write what the body returned."""
@@ -243,6 +250,7 @@ class Execution:
             told=Told(prompt=self.view.prompt, omitted=self.view.omitted),
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
             answered=attempt.answered,
+            effects=tuple(sorted(self._calls.effects)),
             tickets=attempt.ticket_refs(),
             seconds=round(time.monotonic() - self._started, 3),
         )
@@ -255,6 +263,11 @@ class Execution:
             record, results=results, paid=calls.paid, replayed=calls.replayed, models=calls.models
         )
         post(self.setup, record)
+        if status == "done" and self.step.rate_limit and not self._calls.has_met_a_model:
+            self.setup.warn_once(
+                f"Step {self.step.name!r} has a rate_limit, but made no model call that could wait on it. "
+                "Give its client http_client(), or its agent the adapter."
+            )
         return record
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
