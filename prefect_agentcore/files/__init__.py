@@ -19,7 +19,7 @@ from prefect_agentcore.files._leftovers import (
     likeliest_origin as likeliest_origin,
     with_own_changes as with_own_changes,
 )
-from prefect_agentcore.files._merging import merge_favouring as merge_favouring
+from prefect_agentcore.files._merging import Merge as Merge, merge_favouring as merge_favouring
 from prefect_agentcore.files._private_folders import PrivateFolders as PrivateFolders
 from prefect_agentcore.files._repository import EMPTY_TREE as EMPTY_TREE, Repository as Repository
 from prefect_agentcore.files._timeline import Layer as Layer, StepEdit as StepEdit, Timeline as Timeline

@@ -30,6 +30,7 @@ from prefect_agentcore.runs._calls import (
 )
 from prefect_agentcore.runs._catalog import find_run as find_run, mark as mark, run_folders as run_folders
 from prefect_agentcore.runs._checkpoints import (
+    Asked as Asked,
     Checkpoint as Checkpoint,
     CheckpointEncoder as CheckpointEncoder,
     Rounds as Rounds,
@@ -80,6 +81,7 @@ from prefect_agentcore.runs._identity import (
     label_of as label_of,
     lies_in as lies_in,
     namespace_of as namespace_of,
+    nested_owner as nested_owner,
     outermost_item as outermost_item,
     path_of as path_of,
     storage_name as storage_name,
@@ -132,6 +134,7 @@ from prefect_agentcore.runs._run import (
     StepReport,
     StepStatus,
     has_failures as has_failures,
+    matched_answers as matched_answers,
     record_of as record_of,
 )
 from prefect_agentcore.runs._run_record import (

@@ -143,8 +143,10 @@ class NestedStep(Step):
     """With `for_each`, the parameter that is given the item."""
 
 
+@overload  # A type checker infers the parameter of a lambda only from this one.
+def step(body: Callable[[StepContext], Any], /, **options: Unpack[_StepOptions]) -> Step: ...
 @overload
-def step(body: Body, /, **options: Unpack[_StepOptions]) -> Step: ...
+def step(body: Body, /, **options: Unpack[_StepOptions]) -> Step: ...  # type: ignore[overload-cannot-match]
 @overload
 def step(**options: Unpack[_StepOptions]) -> Callable[[Body], Step]: ...
 def step(body: Body | None = None, /, **options: Unpack[_StepOptions]) -> Step | Callable[[Body], Step]:
