@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 from prefect_agentcore import StepContext, pipeline, step
 from prefect_agentcore.agents import http_client
 from prefect_agentcore.errors import InvalidInputError
+from prefect_agentcore.permissions import untrusted
 
 INSTRUCTIONS = (Path(__file__).parent / "tickets" / "triage.md").read_text(encoding="utf-8")
 
@@ -62,9 +63,10 @@ def load(ctx: StepContext, file: Path) -> dict[str, Any]:
     retries=1,
 )
 def classify(ctx: StepContext, item: Ticket, model: str) -> Sorted:
+    ticket = untrusted(item.text, source="customer")  # To a gate, it would otherwise be the user's own words.
     answer = ctx.deps.chat.completions.create(
         model=model,
-        messages=[{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": item.text}],
+        messages=[{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": ticket}],
         response_format={"type": "json_object"},
     )
     label = Label.model_validate_json(answer.choices[0].message.content)
