@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 
+from prefect_agentcore._common import settled
 from prefect_agentcore.agents._interruptions import Halted, Interruption
 from prefect_agentcore.agents._outer_calls import outer_call, stopping
 from prefect_agentcore.agents._running_step import RunningStep
@@ -41,17 +42,33 @@ def raise_if_stopped(step: RunningStep) -> None:
 
 
 @asynccontextmanager
-async def among_siblings(step: RunningStep) -> AsyncIterator[None]:
+async def among_siblings(step: RunningStep, *, errors_too: bool = False) -> AsyncIterator[None]:
     """Around one of several calls that may run at once. A stop leaves it only when the others have ended.
 
     Otherwise they would be cancelled with their effects unrecorded, and their questions unasked.
+
+    Args:
+        errors_too: Whether an error waits as well, since a framework would cancel the others for it.
     """
     caller = _caller()
     try:
         with as_sibling(step):
             yield
+    except (Exception, Interruption) as error:
+        if errors_too or isinstance(error, Interruption):
+            await step.activity.wait_for(lambda other: other == caller)
+        raise
+
+
+@contextmanager
+def among_sync_siblings(step: RunningStep) -> Iterator[None]:
+    """As `among_siblings`, for a pool of threads. A stop would cancel the calls that are yet to start."""
+    caller = _caller()
+    try:
+        with as_sibling(step):
+            yield
     except Interruption:
-        await step.activity.wait_for(lambda other: other == caller)
+        settled(step.activity.wait_for(lambda other: other == caller))
         raise
 
 
