@@ -35,7 +35,13 @@ from prefect_agentcore.agents._own_tools import (
     OwnTool as OwnTool,
     own_tools_for as own_tools_for,
 )
-from prefect_agentcore.agents._permits import Policy as Policy, apermit, gated_call as gated_call, permit
+from prefect_agentcore.agents._permits import (
+    Policy as Policy,
+    apermit,
+    gated_call as gated_call,
+    permit,
+    view_as_evidence as view_as_evidence,
+)
 from prefect_agentcore.agents._rate import Rate as Rate
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls
