@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,7 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         self._refuse_providers_tools(request)
+        self._warn_of_server_rules(request)
         step = current_step.get()
         if step is None:
             return handler(request)
@@ -75,6 +77,7 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         self._refuse_providers_tools(request)
+        self._warn_of_server_rules(request)
         step = current_step.get()
         if step is None:
             return await handler(request)
@@ -142,6 +145,16 @@ class StepMiddleware(AgentMiddleware[Any, Any, Any]):
                 step, pending.key, run_for_the_record, tool=pending.source(), annotations=pending.annotations
             )
             return pending.delivered(step, outcome)
+
+    def _warn_of_server_rules(self, request: ModelRequest[Any]) -> None:
+        policy = self._gate.policy
+        rules = [rule for rule in ((*policy.deny, *policy.ask) if policy else ()) if rule.startswith("mcp__")]
+        if rules and not any(getattr(tool, "name", "").startswith("mcp__") for tool in request.tools):
+            warnings.warn(
+                f"The rule {rules[0]!r} can match no tool, since LangChain does not say which MCP server a "
+                "tool is from. Name the tools themselves.",
+                stacklevel=2,
+            )
 
     def _refuse_providers_tools(self, request: ModelRequest[Any]) -> None:
         if self._gate.policy is None:

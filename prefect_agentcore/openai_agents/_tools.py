@@ -23,6 +23,7 @@ from agents import (
     ToolOutputText,
     WebSearchTool,
 )
+from agents.tool import get_function_tool_origin
 from agents.tool_context import ToolContext
 
 from prefect_agentcore._common import InvalidInputError, digest
@@ -118,11 +119,17 @@ class Invoker:
 
     async def _denial(self, context: ToolContext[Any], arguments: str, key: str) -> str | None:
         try:
-            call = ToolCall(self._tool.name, json.loads(arguments or "{}"))
+            call = ToolCall(self._tool.name, json.loads(arguments or "{}"), aliases=self._mcp_names())
         except (ValueError, RecursionError):
             return _NO_OBJECT if self._gate.policy else None
         conversation = self._conversation or context.turn_input
         return await self._gate.denial(call, conversation, key=key, call_id=context.tool_call_id)
+
+    def _mcp_names(self) -> tuple[str, ...]:
+        """What settings files call an MCP server's tool."""
+        origin = get_function_tool_origin(self._tool)
+        server = origin.mcp_server_name if origin else None
+        return (f"mcp__{server}__{self._tool.name}",) if server else ()
 
     async def _run(self, context: ToolContext[Any], arguments: str) -> Any:
         with running_a_tool():

@@ -224,3 +224,10 @@ def test_a_refusal_holds_once_the_policy_is_gone(serve, deploy, deployed):
         flow()
     resume(flow, "last", answers={waiting.value.run.questions[0].id: False})
     assert (deployed, agents) == ([], [])
+
+
+def test_a_rule_that_names_an_mcp_server_warns(serve):
+    serve("Done.")
+    middleware = StepMiddleware(PermissionPolicy(deny=["mcp__tracker__*"]))
+    with pytest.warns(UserWarning, match="can match no tool"):
+        create_agent("openai:gpt-4o-mini", middleware=[middleware]).invoke({"messages": [("user", "Go.")]})

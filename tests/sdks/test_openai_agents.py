@@ -174,7 +174,8 @@ def test_a_hosted_tool_needs_no_gate_without_a_policy(serve):
 
 
 @pytest.mark.slow
-def test_an_mcp_servers_tools_are_gated_and_replayed(serve, work_folder):
+@pytest.mark.parametrize("rule", ["deploy", "mcp__acts__deploy"])
+def test_an_mcp_servers_tools_are_gated_and_replayed(serve, work_folder, rule):
     server = """
         from fastmcp import FastMCP
 
@@ -194,9 +195,11 @@ def test_an_mcp_servers_tools_are_gated_and_replayed(serve, work_folder):
 
     @step(retries=1)
     async def work(ctx):
-        async with MCPServerStdio(parameters, client_session_timeout_seconds=60) as acts:
+        async with MCPServerStdio(parameters, name="acts", client_session_timeout_seconds=60) as acts:
             agent = Agent("worker", model=GPT, mcp_servers=[acts])
-            await Runner.run(with_support(agent, PermissionPolicy(deny=["deploy"], allow=["note"])), "Go.")
+            await Runner.run(
+                with_support(agent, PermissionPolicy(deny=[rule], allow=["note", "deploy"])), "Go."
+            )
         fail_once()
 
     flow_of(work)()
