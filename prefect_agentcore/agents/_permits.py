@@ -27,6 +27,9 @@ from prefect_agentcore.permissions import (
 class Policy(Protocol):
     """A `PermissionPolicy`, which is a Prefect block and so cannot be named here."""
 
+    deny: list[str]
+    ask: list[str]
+
     def model_dump(self, *, mode: str) -> dict[str, Any]: ...
 
     async def acheck(
