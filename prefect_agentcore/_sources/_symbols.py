@@ -11,6 +11,10 @@ from prefect_agentcore._sources._statements import Statement
 
 Use = tuple[Symbol, bool]
 """A definition, and whether it is only called. A function that is handed on may be a model's tool."""
+_Seen = set[tuple[Place, str, tuple[str, ...]]]
+
+_MAX_ATTRIBUTES = 20
+"""A cycle of imports can make a dotted name longer each time round."""
 
 
 class Symbols:
@@ -65,12 +69,11 @@ class Symbols:
         names = [name for name in (*module.scope.bindings, *module.scope.imports) if name != "*"]
         return [symbol for name in names for symbol in self._in_scope(module, name)]
 
-    def _named(
-        self, name: str, attributes: tuple[str, ...], place: Place, seen: set[tuple[Place, str]]
-    ) -> Iterator[Symbol]:
-        if (place, name) in seen:  # Modules may import each other.
+    def _named(self, name: str, attributes: tuple[str, ...], place: Place, seen: _Seen) -> Iterator[Symbol]:
+        # Modules may import each other, and star imports reach one module by very many ways.
+        if (place, name, attributes) in seen or len(attributes) > _MAX_ATTRIBUTES:
             return
-        seen = {*seen, (place, name)}
+        seen.add((place, name, attributes))
         symbols = self._in_scope(place, name)
         yield from symbols
         for symbol in symbols:
@@ -82,15 +85,13 @@ class Symbols:
                     yield from self._through(star, (name, *attributes), around, seen)
 
     def _through(
-        self, imported: Import, attributes: tuple[str, ...], place: Place, seen: set[tuple[Place, str]]
+        self, imported: Import, attributes: tuple[str, ...], place: Place, seen: _Seen
     ) -> Iterator[Symbol]:
         modules, path = self.places.starting_points(imported, place)
         for module in modules:
             yield from self._attribute(module, (*path, *attributes), seen)
 
-    def _attribute(
-        self, module: Place, attributes: tuple[str, ...], seen: set[tuple[Place, str]]
-    ) -> Iterator[Symbol]:
+    def _attribute(self, module: Place, attributes: tuple[str, ...], seen: _Seen) -> Iterator[Symbol]:
         if not attributes:
             for symbol in self.whole(module):
                 yield from self._named(symbol.name, (), module, seen)

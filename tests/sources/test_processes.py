@@ -139,3 +139,28 @@ def test_a_record_describes_the_code_that_ran_and_not_a_later_edit(project, capl
     flow()
     assert "prompts.py, prompts/plain.md changed after this process imported it" in caplog.text
     assert project.would_be_stale() == {"ask": "prompts.BY_STEM, prompts/plain.md changed"}
+
+
+def test_a_web_of_star_imports_is_followed_to_its_end(project):
+    modules = {
+        f"m{n}.py": "".join(f"from m{later} import *\n" for later in range(n + 1, 41)) for n in range(40)
+    }
+    pipeline = """
+        import os
+        from m0 import *
+        from prefect_agentcore import pipeline, step
+
+        @step
+        def work(ctx):
+            return {"prompt": str(PROMPT)}
+
+        @step(after=work)
+        def last(ctx):
+            assert not os.getenv("BROKEN"), "broken"
+
+        @pipeline(steps=[work, last])
+        def main(): ...
+    """
+    project.write({**modules, "m40.py": "PROMPT = 'old'", "pipeline.py": pipeline}).run_until_the_last_step()
+    project.edit("m40.py", "old", "new")
+    assert project.resume().state["prompt"] == "new"
