@@ -73,8 +73,8 @@ class _DurableFunction:
     def __init__(self, function: Callable[..., Any], idempotent: bool) -> None:
         self._tool = ToolSource(function.__name__, function, idempotent=bool(idempotent))
         self._values = DurableValues(function, function.__name__)
-        # Functions from one factory differ only in what they hold. An edit of that must repeat no effect.
-        held = [(name, value.digest) for name, value in Closure(function).values] if idempotent else []
+        # Functions from one factory differ only in what they hold, which is as good as an argument.
+        held = [(name, value.digest) for name, value in Closure(function).values]
         self._name = digest("durable", function.__qualname__, held)
 
     @staticmethod
@@ -124,6 +124,11 @@ class _DurableCall:
         if tool.idempotent:
             self._repeat = step.calls.next_repeat(asked)
         else:  # Counted over the whole step, so that it is found although the call around it is a new one.
+            if step.unnamed_items:
+                raise InvalidInputError(
+                    f"{tool.name}() is not idempotent, so the items of step {step.unnamed_items!r} need a "
+                    "key=. Named by position, one could have its effect twice when the list changes."
+                )
             self._repeat = self._repeats.take(asked)
             step.calls.effects.add(tool.name)
         self._has_begun = False

@@ -19,22 +19,22 @@ class OpenPermits:
 
     def __init__(self) -> None:
         self._approved: dict[str, ToolCall] = {}
-        self._latest = ""
         self._lock = threading.Lock()
 
     def note(self, key: str, call: ToolCall, verdict: Verdict) -> None:
         with self._lock:
-            self._latest = key
             if (verdict.decision, verdict.source) == ("allow", "approval"):
                 self._approved[key] = call
 
     def take(self, function: str, arguments: Mapping[str, Any]) -> str | None:
-        """The key of the approved call that this function is about to carry out, if there is one."""
+        """The key of the approved call that this function is about to carry out, if there is one.
+
+        It must have the tool's name, or be given it. One that only takes the same arguments may be a lookup.
+        """
         with self._lock:
             for key, call in self._approved.items():
                 is_named = call.tool == function or call.tool in arguments.values()
-                follows_at_once = key == self._latest and bool(call.arguments)
-                if (is_named or follows_at_once) and _is_given(call.arguments, arguments):
+                if is_named and _is_given(call.arguments, arguments):
                     del self._approved[key]
                     return key
         return None

@@ -90,6 +90,10 @@ class RunningStep(Protocol):
         """Whether a person has said that calls which may have had their effect may be made again."""
 
     @property
+    def unnamed_items(self) -> str | None:
+        """The label of a fan-out around it whose items go by their position, if there is one."""
+
+    @property
     def workdir(self) -> Path: ...
 
     @property

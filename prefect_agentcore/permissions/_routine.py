@@ -22,6 +22,7 @@ class _Usage:
         flags: Options that are whole in one argument.
         valued: Options whose value, which is no path, is the next argument.
         pattern: Options whose value is a search's pattern. Without one, that is the first operand.
+        operand: What each operand must be.
         walks: Options with which it reads the working folder, if it is given no path.
         edits: Options with which it changes its operands.
         always_walks: It does so whatever its options.
@@ -33,6 +34,7 @@ class _Usage:
     flags: str = ""
     valued: str = ""
     pattern: str = ""
+    operand: str = ".*"
     walks: str = ""
     edits: str = ""
     always_walks: bool = False
@@ -116,7 +118,8 @@ _CHECKERS = {
         r"|verbose|quiet|exitfirst|showlocals|version)|--(tb|maxfail|durations|color|capture|timeout)=\w+",
         valued="-[kmn]|--(tb|maxfail|durations|timeout)",
     ),
-    "unittest": _Usage(flags="-[vqfb]+", valued="-k"),
+    # It calls any function that it is given by a dotted name.
+    "unittest": _Usage(flags="-[vqfb]+", valued="-k", operand=r"discover|(.*[./])?test[\w./]*"),
     "mypy": _Usage(flags="--(strict|pretty|ignore-missing-imports|show-error-codes|check-untyped-defs)"),
     "pyright": _Usage(),
     "flake8": _Usage(flags=r"--(count|statistics)|--(select|(extend-)?ignore|max-line-length)=[\w,]+"),
@@ -198,6 +201,8 @@ def _git_use(arguments: Sequence[str], folders: Collection[str]) -> FileUse | No
 def _use(usage: _Usage, arguments: Sequence[str], folders: Collection[str]) -> FileUse | None:
     operands = _operands(usage, arguments)
     if operands is None or len(operands) > usage.max_operands:
+        return None
+    if not all(re.fullmatch(usage.operand, each, re.DOTALL) for each in operands):
         return None
     if not operands and (usage.always_walks or _has(usage.walks, arguments)):
         operands = ["."]

@@ -77,6 +77,7 @@ from prefect_agentcore.runs._identity import (
     INPUT as INPUT,
     Part as Part,
     StepId as StepId,
+    groups_around as groups_around,
     is_bookkeeping as is_bookkeeping,
     label_of as label_of,
     lies_in as lies_in,

@@ -1,7 +1,7 @@
 """Which step a record belongs to. Labels are only for people; lookups use the structure."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -70,3 +70,10 @@ def is_bookkeeping(step: StepId) -> bool:
 def lies_in(step: StepId, name: str) -> bool:
     """Whether `name` is the label or path of the step, or of a group around it."""
     return any(name in (label_of(step[:depth]), path_of(step[:depth])) for depth in range(1, len(step) + 1))
+
+
+def groups_around(id_: StepId) -> Iterator[StepId]:
+    """The loops, fan-outs and nested pipelines that it is a part of, outermost first."""
+    for depth, part in enumerate(id_):
+        if depth + 1 < len(id_) or (part != Part(part.name) and part.phase not in ("set", "when")):
+            yield (*id_[:depth], Part(part.name))

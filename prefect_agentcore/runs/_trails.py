@@ -66,5 +66,10 @@ class Trail:
         return None
 
     @property
+    def has_had_effects(self) -> bool:
+        """As a step that is not idempotent, or through such a call."""
+        return self.may_have_acted or any(record.effects for record in self.records())
+
+    @property
     def may_have_acted(self) -> bool:
         return any(execution.may_have_acted for execution in self.executions.values())

@@ -135,3 +135,8 @@ def test_one_sed_command_that_reaches_further_spoils_any_script(plain, other, da
     position = data.draw(st.integers(0, len(plain)))
     assert decision(plain) == "allow"
     assert decision([*plain[:position], other, *plain[position:]]) == "ask"
+
+
+def test_unittest_is_routine_only_for_tests():
+    assert CODING.check(bash("python -m unittest tests.test_cart.CartTest")).decision == "allow"
+    assert CODING.check(bash("python -m unittest scripts.reset_db.main")).decision != "allow"

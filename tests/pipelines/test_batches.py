@@ -242,3 +242,32 @@ def test_a_key_names_an_item(cli):  # noqa: F811
     each = step(lambda ctx: {"size": len(ctx.item)}, name="review", for_each="files")
     run = flow_of(each, initial={"files": ["a.py", "lib/b.py"]})()
     assert cli("why", run.id, "review[lib/b.py].size")[1].startswith("review[1].size = 8")
+
+
+def test_retry_failed_has_the_new_items_effect_and_repeats_no_other():
+    batch, sent = Batch(1), []
+    send = step(
+        lambda ctx: sent.append(ctx.item),
+        name="send",
+        after="classify",
+        for_each="classify",
+        idempotent=False,
+    )
+    flow = batch.flow(3, send, max_failures=1)
+    run = flow()
+    batch.broken = set()
+    assert (resume(flow, run.id, retry_failed=True).status, sorted(sent)) == ("done", [0, 10, 20])
+
+
+def test_a_durable_effect_needs_items_that_have_names():
+    mail = durable(idempotent=False)(lambda: None)
+    with pytest.raises(InvalidInputError, match="items of step 'send' need a key="):
+        flow_of(step(lambda ctx: mail(), name="send", for_each="x"), initial={"x": [{}]})()
+
+
+def test_a_rerun_of_a_later_step_leaves_failed_items_as_they_are():
+    batch = Batch(1)
+    flow = batch.flow(3, max_failures=1)
+    first = flow()
+    batch.broken, batch.tried = set(), []
+    assert (rerun(flow, first.id, from_step="total").state["total"], batch.tried) == (20, [])

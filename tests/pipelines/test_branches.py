@@ -235,3 +235,9 @@ def test_bad_combinations_fail_at_import_with_every_fault():
     for name, faults in expected.items():
         own = [fault for fault in error.value.faults if fault.startswith(f"Step {name!r}")]
         assert (len(own), [words for words in faults if words not in " ".join(own)]) == (len(faults), [])
+
+
+def test_a_branch_that_has_had_its_effect_says_so_when_it_is_no_longer_taken():
+    flow = flow_of(notes("a", when=kind_is("a"), idempotent=False), notes("b"), initial={"kind": "a"})
+    second = rerun(flow, flow().id, from_step="b", state={"kind": "b"})
+    assert "what it did then is not undone" in second.steps["a"].reason

@@ -391,7 +391,7 @@ def test_an_approval_covers_one_run_of_the_tool(style):
     flow = waiting(work)
     answer(flow, 0)
     run = answer(flow, 0)
-    if style == "not durable":
+    if style != "dispatcher":  # Nothing shows that the approved call has finished.
         assert (sent, "an earlier one may have run" in run.questions[0].prompt) == (["a"], True)
     else:
         assert (sent, run.status) == (["a", "b"], "done")
@@ -424,3 +424,47 @@ def test_outside_a_step_permit_gives_ask_and_it_takes_only_a_policy():
     assert permit(ASKING, ToolCall("send")).decision == "ask"
     with pytest.raises(InvalidInputError, match="takes a PermissionPolicy, not str"):
         permit("saved-policy", ToolCall("send"))
+
+
+def test_effects_from_one_factory_are_told_apart():
+    sent, lists, fail = [], iter([["bob"], ["ann", "bob"]]), failing()
+
+    def mailer(who):
+        @durable(idempotent=False)
+        def mail(text: str) -> None:
+            sent.append(who)
+
+        return mail
+
+    @step(retries=1)
+    def work(ctx):
+        for who in next(lists):
+            mailer(who)("Hello")
+        fail()
+
+    flow_of(work)()
+    assert sent == ["bob", "ann"]
+
+
+def test_a_lookup_with_the_same_arguments_does_not_stand_for_the_approved_call():
+    refunds, switch = [], Switch()
+
+    @durable
+    def fetch_order(order: int) -> int:
+        return order
+
+    @step
+    def work(ctx):
+        if permit(PermissionPolicy(ask=["refund"]), ToolCall("refund", {"order": 7}), []).decision == "allow":
+            refunds.append(fetch_order(7))
+        switch.check()
+
+    flow = flow_of(work)
+    with pytest.raises(RunWaiting) as waiting:
+        flow()
+    with pytest.raises(RuntimeError):
+        resume(flow, "last", answers={waiting.value.run.questions[0].id: True})
+    switch.broken = False
+    with pytest.raises(RunWaiting):
+        resume(flow, "last")
+    assert refunds == [7]

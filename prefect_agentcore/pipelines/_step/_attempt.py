@@ -61,6 +61,7 @@ class Attempt:
         self.setup = setup
         self.slot = slot
         self.folder = folder
+        self.unnamed_items = assignment.unnamed_items
         self.transaction = setup.transaction(slot, start.reads)
         self.transaction.restore(start.writes, start.written_last)
         self.state = State(self.transaction)

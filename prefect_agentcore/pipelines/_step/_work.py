@@ -43,6 +43,8 @@ class Assignment:
     sources: Code
     is_idempotent: bool = True
     is_forced: bool = False
+    unnamed_items: str | None = None
+    """The label of a fan-out around it whose items go by their position."""
     was_stale: bool = False
     """Whether it had finished, and runs again because that result no longer holds."""
     given: str = ""

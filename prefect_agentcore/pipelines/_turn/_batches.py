@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from prefect_agentcore._common import StepFailedError, first_names
+from prefect_agentcore._common import RunRefusedError, StepFailedError, first_names
 from prefect_agentcore.pipelines._declare import NestedStep, Step
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Halt, Outcome
 
@@ -36,6 +36,8 @@ class FailureBudget:
             return False
         if outcome.waiting or outcome.stopped or any(failure.fatal for failure in outcome.failures):
             return False
+        if any(isinstance(failure.error, RunRefusedError) for failure in outcome.failures):
+            return False  # A person must look into an effect that was cut off.
         self.failed[key] = outcome.failures[0]
         return True
 

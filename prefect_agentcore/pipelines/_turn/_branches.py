@@ -13,6 +13,7 @@ from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Outcome, drawn_from
 from prefect_agentcore.pipelines._turn._port import Orchestrator
 from prefect_agentcore.pipelines._turn._workspace import Workspace
+from prefect_agentcore.runs import groups_around
 
 WHEN_IS_FALSE = "It was not taken, since its `when` is false."
 NO_PARENT_TAKEN = "It was not taken, since no step before it was."
@@ -28,6 +29,8 @@ class Branches:
         self._codes = codes
         self._workspace = workspace
         self._orchestrator = orchestrator
+        acted = [id_ for id_, trail in log.trails.items() if trail.has_had_effects]
+        self._have_acted = {step for id_ in acted for step in (id_, *groups_around(id_))}
 
     async def is_chosen(self, step: Step, slot: Slot) -> bool:
         """The choice stands while its code and what it read do, so a resume cannot change branches midway.
@@ -50,6 +53,9 @@ class Branches:
         return is_chosen
 
     def pass_over(self, step: Step, slot: Slot, reason: str) -> Outcome:
+        if slot.id in self._have_acted:
+            reason += " It had been taken before, and what it did then is not undone."
+            self._orchestrator.reporter.warn(f"Step {slot.label!r} has had its effect. {reason}")
         earlier = self._log.trail(slot.id).current
         if earlier and earlier.complete and not earlier.structural:  # Its ledger entry must go too.
             self._log.void(earlier, None)

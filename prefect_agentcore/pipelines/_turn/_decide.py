@@ -92,6 +92,10 @@ def decide(
     if record is None or record.status == "void" or record.structural:
         return _run(step, trail, inputs, force, "it has not finished")
     if record.parents != inputs.parents:
+        has_acted = record.status == "done" and not step.idempotent
+        if retry_failed and has_acted and not why_stale(record, inputs):
+            # All that it read is as it was, and the person has asked only for what failed.
+            return Restore(replace(record, parents=inputs.parents))
         return _run(step, trail, inputs, force, "a step before it has changed")
     if record.status == "started":
         return _run(step, trail, inputs, force, "it was interrupted", continues=record)

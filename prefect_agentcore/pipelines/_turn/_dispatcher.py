@@ -218,6 +218,7 @@ class Dispatcher:
             sources=self.codes.of(step),
             is_idempotent=step.idempotent,
             is_forced=self._flags.force,
+            unnamed_items=self._log.unnamed_items(slot.id),
             was_stale=run.outdates is not None,
             given=inputs.given,
             reads=reads,

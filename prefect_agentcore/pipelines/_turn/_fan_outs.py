@@ -16,7 +16,7 @@ from prefect_agentcore.pipelines._turn._bookkeeper import Bookkeeper, Once, leav
 from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Halt, Outcome
 from prefect_agentcore.pipelines._turn._port import Orchestrator
-from prefect_agentcore.pipelines._turn._wiring import items_by_key
+from prefect_agentcore.pipelines._turn._wiring import have_names, items_by_key
 from prefect_agentcore.runs import StepId
 
 DEFAULT_CONCURRENCY = 32
@@ -42,6 +42,8 @@ class FanOuts:
         state = slot.reader()
         items = await asyncio.to_thread(items_by_key, step, state)
         self.widths[slot.id] = len(items)
+        if not have_names(step, items.values()):
+            self._log.by_position.add(slot.id)
         opened = self._open(step, slot, state.reads)
         if isinstance(opened, Halt):
             return opened

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,6 @@ from prefect_agentcore.results import Contribution, Reach
 from prefect_agentcore.runs import (
     LOST_EXECUTION,
     CallTotals,
-    Part,
     Status,
     StepId,
     StepRecord,
@@ -26,6 +25,7 @@ from prefect_agentcore.runs import (
     edit_of,
     execution_name,
     find_gap,
+    groups_around,
     label_of,
     lost_marker,
     record_name,
@@ -43,6 +43,8 @@ class TurnLog:
         """False if records are lost, and nothing says which non-idempotent steps had run."""
         self.has_conflict = False
         self.accepted: set[StepId] = set()
+        self.by_position: set[StepId] = set()
+        """The fan-outs whose items have no names of their own."""
         self._setup = setup
         self._commits = Commits()
         self._numbers = itertools.count(1)
@@ -51,7 +53,7 @@ class TurnLog:
         self._begun = {
             (group, record.parents): record.led_by
             for record in records
-            for group in _groups_around(record.step)
+            for group in groups_around(record.step)
         }
 
     def trail(self, id_: StepId) -> Trail:
@@ -72,6 +74,9 @@ class TurnLog:
         if led_by is None or changed_reads(led_by, group.start.snapshot):
             return None
         return replace(group.start, led_by=led_by)
+
+    def unnamed_items(self, id_: StepId) -> str | None:
+        return next((label_of(group) for group in groups_around(id_) if group in self.by_position), None)
 
     def new_execution(self) -> str:
         return execution_name(self._setup.journal.turn, next(self._numbers))
@@ -193,9 +198,3 @@ class TurnLog:
         marker = lost_marker(id_)
         self._setup.journal.record(LOST_EXECUTION, marker)
         self.trails.setdefault(id_, Trail()).add(LOST_EXECUTION, marker)
-
-
-def _groups_around(id_: StepId) -> Iterator[StepId]:
-    for depth, part in enumerate(id_):
-        if depth + 1 < len(id_) or (part != Part(part.name) and part.phase not in ("set", "when")):
-            yield (*id_[:depth], Part(part.name))

@@ -23,6 +23,7 @@ from prefect_agentcore.runs import (
     Trail,
     edit_of,
     execution_name,
+    groups_around,
     is_bookkeeping,
     label_of,
     lies_in,
@@ -56,7 +57,15 @@ class RerunSource:
         top_step = _top_step(from_step, trails, definition)
         _refuse_inner_keys(values, trails, from_step)
         others = [trail for id_, trail in trails.items() if not lies_in(id_, from_step)]
-        kept = {record.step: record for record in standing_records(others) if record.complete}
+        standing = standing_records(others)
+        done = {record.step for record in standing if record.status == "done"}
+        # A fan-out that is done has gone on without its failed items, and they stay as they are.
+        kept = {
+            record.step: record
+            for record in standing
+            if record.complete
+            or (record.status == "failed" and not done.isdisjoint(groups_around(record.step)))
+        }
         numbers = itertools.count(1)
         carried: dict[StepId, Trail] = {}
         for id_, trail in trails.items():

@@ -1,7 +1,7 @@
 """What a group takes from the state: a fan-out's items, and a nested pipeline's inputs and outputs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from prefect_agentcore._common import StepFailedError, settled
@@ -23,7 +23,7 @@ def items_by_key(step: Step, state: Mapping[str, Any]) -> dict[str, Any]:
         raise StepFailedError(
             f"Step {step.name!r} has {len(items):,} items; the limit is {MAX_ITEMS:,}. Batch them."
         )
-    if not (_is_idempotent(step) or step.key or all(isinstance(item, str | int | float) for item in items)):
+    if not (_is_idempotent(step) or have_names(step, items)):
         raise StepFailedError(
             f"Step {step.name!r} is not idempotent, so its items need a key=. "
             "Named by position, one could run twice when the list changes."
@@ -37,6 +37,11 @@ def items_by_key(step: Step, state: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(step, NestedStep) and any(SEPARATOR in key for key in keys):  # Its state keys start so.
         raise StepFailedError(f"An item of step {step.name!r} has U+001F in its key. Pass a key= without it.")
     return dict(zip(keys, items, strict=True))
+
+
+def have_names(step: Step, items: Iterable[object]) -> bool:
+    """Whether each item keeps its key when the list changes."""
+    return step.key is not None or all(isinstance(item, str | int | float) for item in items)
 
 
 def _is_idempotent(step: Step) -> bool:
