@@ -180,7 +180,8 @@ def _step_row(story: Story, step: StepId, excerpts: Excerpts) -> list[object]:
         notes.append(f"{story.tally(step)}.")
     if record and record.reused_from:
         notes.append(f"Reused from run {record.reused_from}.")
-    if record and record.reason:
+    is_tallied = step in story.large_fan_outs and record is not None and record.status == "done"
+    if record and record.reason and not is_tallied:
         notes.append(excerpts.exact(record.reason, _MAX_CELL_CHARS))
     seconds = f"{record.seconds:.1f}" if record and not record.structural else ""
     entry = record.results.entry if record else None

@@ -57,7 +57,7 @@ def test_a_typed_answer_is_checked_when_given_and_again_by_the_step():
             resume(flow, "last", answers={"plan": bad})
 
     again = answered(flow, plan='{"topics": ["b", "b"]}')
-    assert "a topic is there twice" in str(again)
+    assert "a topic is there twice" in " ".join(str(again).replace("│", "").split())  # It may be wrapped.
     assert again.run.questions[0].default == {"topics": ["b", "b"]}
     resume(flow, "last", answers={"plan": Plan(topics=["b"], maxDepth=3)})
     assert got == [Plan(topics=["b"], maxDepth=3)]

@@ -18,6 +18,8 @@ class ProjectFolder:
         self._monkeypatch = monkeypatch
         self._folders = []
         monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        # A project's `agents.py` comes first on the path, but other tests have imported the SDK of that name.
+        monkeypatch.delitem(sys.modules, "agents", raising=False)
         self.move_to(folder)
 
     def move_to(self, folder):
