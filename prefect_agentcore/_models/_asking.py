@@ -55,10 +55,10 @@ def summarizer(model: str) -> Callable[[SummaryRequest], Awaitable[Any]]:
     """A summariser for `summarize=`. In a pipeline its calls are billed and replayed like an agent's.
 
     Args:
-        model: A pydantic-ai model name, such as `openai:gpt-5-mini`. It is resolved at each use.
+        model: A pydantic-ai model name, such as `openai:gpt-6-luna`. It is resolved at each use.
     """
     if not (isinstance(model, str) and model.strip()):
-        raise InvalidInputError("summarizer() takes a model's name, such as 'openai:gpt-5-mini'.")
+        raise InvalidInputError("summarizer() takes a model's name, such as 'openai:gpt-6-luna'.")
 
     async def summarize(request: SummaryRequest) -> Any:
         response = await _request(
