@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from prefect_agentcore._locations import open_run
+    from prefect_agentcore._locations import list_runs, open_run
     from prefect_agentcore.agents import durable
     from prefect_agentcore.blocks import (
         GCSArtifactStore,
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from prefect_agentcore.pipelines import (
         SharedLoopTaskRunner,
         StepContext,
+        answer,
+        arerun,
+        aresume,
         nested,
         pipeline,
         rerun,
@@ -45,8 +48,12 @@ __all__ = [
     "S3ArtifactStore",
     "SharedLoopTaskRunner",
     "StepContext",
+    "answer",
+    "arerun",
+    "aresume",
     "current_results",
     "durable",
+    "list_runs",
     "nested",
     "open_run",
     "pipeline",
@@ -57,7 +64,7 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "_locations": ("open_run",),
+    "_locations": ("list_runs", "open_run"),
     "agents": ("durable",),
     "blocks": (
         "GCSArtifactStore",
@@ -68,7 +75,18 @@ _NAMES_BY_MODULE = {
     ),
     "errors": ("RunStopped", "RunWaiting"),
     "hooks": ("current_results", "results_hooks"),
-    "pipelines": ("SharedLoopTaskRunner", "StepContext", "nested", "pipeline", "rerun", "resume", "step"),
+    "pipelines": (
+        "SharedLoopTaskRunner",
+        "StepContext",
+        "answer",
+        "arerun",
+        "aresume",
+        "nested",
+        "pipeline",
+        "rerun",
+        "resume",
+        "step",
+    ),
     "results": ("EntryOptions", "ExtractInput", "Extractor", "Fact"),
     "runs": ("Run",),
 }

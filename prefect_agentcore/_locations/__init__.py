@@ -1,6 +1,7 @@
 """From the ways that people name a store or a run to the thing itself, and the settings behind them."""
 
 from prefect_agentcore._locations._cancellations import with_cancellations as with_cancellations
+from prefect_agentcore._locations._listing import list_runs as list_runs, matching_runs as matching_runs
 from prefect_agentcore._locations._runs import (
     locate_run as locate_run,
     open_run as open_run,

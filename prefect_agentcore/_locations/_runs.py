@@ -37,14 +37,18 @@ def open_run(id: str | UUID, store: Store = None) -> Run:
         RunNotFoundError: No run, or more than one, goes by `id`.
         RecordError: The record is corrupt, or in a newer format.
     """
-    folder, store = locate_run(str(id), store)
+    return Run(current_record(*locate_run(str(id), store)))
+
+
+def current_record(folder: Folder, store: Store) -> RunRecord:
+    """The run's record, with what only the server knows of it."""
     [overview] = with_cancellations([Overview.load(folder)])
-    return _run_of(overview, folder, store)
+    return _record_of(overview, folder, store)
 
 
 def read_run(folder: Folder, store: Store) -> Run:
     """The run just as its record has it."""
-    return _run_of(Overview.load(folder), folder, store)
+    return Run(_record_of(Overview.load(folder), folder, store))
 
 
 def _box_of(manifest: Manifest, store: Store) -> ArtifactBox:
@@ -89,7 +93,7 @@ def _is_same(folder: Path, store: Store) -> bool:
     return isinstance(basepath, str | Path) and Path(location_of(basepath)).resolve() == folder.resolve()
 
 
-def _run_of(overview: Overview, folder: Folder, store: Store) -> Run:
+def _record_of(overview: Overview, folder: Folder, store: Store) -> RunRecord:
     stored = RunStore(folder, partial(_box_of, overview.manifest, store))
     running = read_running(folder, overview.turn.number) if overview.alive else ()
-    return Run(RunRecord(overview, folder.trails(), folder.answers(), stored, running))
+    return RunRecord(overview, folder.trails(), folder.answers(), stored, running)

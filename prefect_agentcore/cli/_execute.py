@@ -1,30 +1,24 @@
 """The commands that run steps."""
 
 import sys
-import time
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Annotated, Any
-from uuid import UUID
 
 from cyclopts import Parameter
-from httpx import HTTPError
-from prefect.client.orchestration import get_client
-from prefect.client.schemas.responses import SetStateStatus
-from prefect.exceptions import ObjectNotFound
 
 from prefect_agentcore import pipelines
-from prefect_agentcore._common import AgentcoreError, RunRefusedError, StepFailedError
-from prefect_agentcore._locations import Store, locate_run, location_of, open_run, resolve_bucket
+from prefect_agentcore._common import AgentcoreError, StepFailedError
+from prefect_agentcore._locations import Store, locate_run, location_of, open_run
 from prefect_agentcore.cli._assignments import answer_text, split_assignments, typed_value
 from prefect_agentcore.cli._inspect import print_run
 from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import RunStopped, RunWaiting
-from prefect_agentcore.pipelines import Planned, plan_rerun, store_submitted
-from prefect_agentcore.runs import Folder, Run, RunStatus, has_failures, matched_answers, record_of
+from prefect_agentcore.pipelines import Planned, plan_rerun, store_answers, wake_deployment
+from prefect_agentcore.runs import Run, RunStatus, has_failures, record_of
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
@@ -36,8 +30,6 @@ Params = Annotated[
     ),
 ]
 Force = Annotated[bool, Parameter(negative=(), help="Run non-idempotent steps and calls again.")]
-
-_SUSPENSION_SECONDS = 45
 
 
 def resume(
@@ -90,15 +82,10 @@ def answer(
         value: `yes` or `no`, one of the options, text, or JSON for a schema. `@FILE` reads it from a file.
     """
     source, place = _open(run, store)
-    folder = Folder(resolve_bucket(place), source.id)
-    matched = matched_answers(source, {id: answer_text(value)})
-    # The first answer stands, and that may be in a form which no worker has read yet.
-    with suppress(HTTPError):
-        store_submitted(folder, record_of(source).overview.turn)
-    folder.store_answers(matched)
+    store_answers(source, {id: answer_text(value)})
     note("The answer is stored.")
     source = open_run(source.id, place)  # It may have begun to wait since, without seeing the answer.
-    if _deployment_continues(source, folder):
+    if wake_deployment(source):
         note("The run's deployment will continue it.")
     elif source.status == RunStatus.RUNNING:
         note("Other steps are still running. When they have finished, continue with `resume`.")
@@ -192,42 +179,3 @@ def _report(execute: Callable[[], Run], *, json: bool) -> None:
         lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
         raise StepFailedError("\n".join(lines)) from error
     print_run(run, json=json)
-
-
-def _deployment_continues(run: Run, folder: Folder) -> bool:
-    """Whether a worker will take up the run's answers. A suspended flow run is resumed to that end."""
-    overview = record_of(run).overview
-    turn, claim = overview.turn, overview.turn.claim
-    if not (overview.is_suspended or overview.was_cancelled):
-        return claim.deployed and run.status == RunStatus.RUNNING
-    flow_run_id = UUID(claim.flow_run_id)
-    deadline = time.monotonic() + _SUSPENSION_SECONDS
-    try:
-        with get_client(sync_client=True) as client:
-            # The record says waiting a moment before Prefect says Suspended, and has the form later still.
-            while (state := client.read_flow_run(flow_run_id).state) and not state.is_final():
-                if state.is_cancelling():
-                    break
-                if state.is_paused():
-                    if client.resume_flow_run(flow_run_id, run_input={}).status == SetStateStatus.ACCEPT:
-                        return True
-                elif not state.is_running() or folder.last_turn() != turn:
-                    return True
-                if time.monotonic() > deadline:
-                    raise RunRefusedError(
-                        f"Flow run {claim.flow_run_name!r} is {state.name} in Prefect, and did not resume. "
-                        "Resume or retry it there, or run it here with `resume`."
-                    )
-                time.sleep(0.5)
-    except (ObjectNotFound, HTTPError) as error:
-        raise RunRefusedError(
-            f"Flow run {claim.flow_run_name!r} cannot be reached in Prefect ({type(error).__name__}). "
-            "Set PREFECT_API_URL to its server and resume it there, or run it here with `resume`."
-        ) from error
-    # Our own Waiting is of the type Cancelled too.
-    if state and (state.is_cancelling() or state.name == "Cancelled"):
-        raise RunRefusedError(
-            f"Flow run {claim.flow_run_name!r} was cancelled, so nothing was run. "
-            "Retry it in Prefect, or run it here with `resume`. `prune RUN` deletes it."
-        )
-    return False

@@ -1,29 +1,25 @@
 """The commands that read runs."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import islice
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from prefect_agentcore._common import RecordError, one_line
-from prefect_agentcore._locations import Store, open_run, resolve_bucket, stores_to_search, with_cancellations
+from prefect_agentcore._common import one_line
+from prefect_agentcore._locations import matching_runs, open_run
 from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table, print_text
 from prefect_agentcore.cli._step_rows import step_rows, summed_bill
 from prefect_agentcore.runs import (
-    Folder,
     Overview,
     Question,
     Run,
     RunStatus,
     bill_rows,
     describe_questions,
+    overview_of,
     record_of,
-    run_folders,
 )
-from prefect_agentcore.storage import MAX_IN_FLIGHT, map_requests
 
 _QUESTION_FIELDS = ("step", "id", "prompt", "kind", "options", "call", "schema", "default", "problem")
 
@@ -44,13 +40,8 @@ def runs(
         limit: The most runs to list.
     """
     # One run beyond the limit shows whether there are more.
-    first_batch = MAX_IN_FLIGHT if pipeline or status else min(limit + 1, MAX_IN_FLIGHT)
-    matching = (
-        summary(overview)
-        for overview in _overviews(store, first_batch)
-        if pipeline in (None, overview.manifest.pipeline) and status in (None, overview.status)
-    )
-    rows = list(islice(matching, limit))
+    found = list(matching_runs(store, pipeline=pipeline, status=status, limit=limit + 1, warn=note))
+    rows = [summary(overview_of(run)) for run in found[:limit]]
     if json:
         print_json(rows)
     elif rows:
@@ -58,29 +49,8 @@ def runs(
         print_table([name.upper() for name in columns], ([row[name] for name in columns] for row in rows))
     if not rows:
         note(f"This store holds no {'such ' if pipeline or status else ''}runs. --store names another.")
-    elif next(matching, None):
+    elif len(found) > limit:
         note("There are older ones. --limit lists more.")
-
-
-def _overviews(store: Store, first_batch: int) -> Iterator[Overview]:
-    """The most recently active first. They are read a batch at a time, as they are asked for."""
-    buckets = [resolve_bucket(each) for each in stores_to_search(store)]
-    folders = iter(run_folders(buckets))
-    size = first_batch
-    while batch := list(islice(folders, size)):
-        loaded = list(map_requests(buckets[0], _overview_or_error, batch))
-        for error in loaded:
-            if isinstance(error, RecordError):
-                note(str(error))
-        yield from with_cancellations([each for each in loaded if isinstance(each, Overview)])
-        size = MAX_IN_FLIGHT
-
-
-def _overview_or_error(folder: Folder) -> Overview | RecordError:
-    try:
-        return Overview.load(folder).counted(folder)
-    except RecordError as error:
-        return error
 
 
 def show(

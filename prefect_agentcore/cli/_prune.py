@@ -1,6 +1,5 @@
 """The command that deletes old runs."""
 
-import re
 import shutil
 import time
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from prefect_agentcore._locations import (
 )
 from prefect_agentcore._settings import work_home
 from prefect_agentcore.artifacts import scope_prefix
+from prefect_agentcore.cli._ages import check_age, seconds_of
 from prefect_agentcore.cli._inspect import summary
 from prefect_agentcore.cli._options import JsonFlag, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
@@ -37,22 +37,13 @@ from prefect_agentcore.runs import (
 from prefect_agentcore.storage import Bucket
 
 _WHICH = Group("Which runs", validator=validators.LimitedChoice(1, 1))
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
-
-def _seconds(age: str) -> float:
-    if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhdw])\s*", age)):
-        raise ValueError("Give a number and one of the units s, m, h, d and w, as in 30d.")
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 def prune(
     run: Annotated[str | None, Parameter(group=_WHICH)] = None,
     /,
     *,
-    older_than: Annotated[
-        str | None, Parameter(group=_WHICH, validator=lambda _, age: age is None or _seconds(age))
-    ] = None,
+    older_than: Annotated[str | None, Parameter(group=_WHICH, validator=check_age)] = None,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     json: JsonFlag = False,
     store: StoreOption = None,
@@ -69,7 +60,7 @@ def prune(
     else:
         pruned = []
         for place in stores_to_search(store):
-            pruned += _prune_idle(place, _seconds(older_than), dry_run=dry_run)
+            pruned += _prune_idle(place, seconds_of(older_than), dry_run=dry_run)
     for each in () if dry_run else pruned:
         shutil.rmtree(work_home() / each.folder.run_id, ignore_errors=True)
     rows = [_summary(each) for each in pruned]

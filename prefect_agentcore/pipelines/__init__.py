@@ -1,18 +1,31 @@
 """Pipelines: Prefect flows whose steps resume without paying twice or trusting stale work."""
 
 from prefect_agentcore._sources import listen
+from prefect_agentcore.pipelines._answering import answer, store_answers as store_answers
 from prefect_agentcore.pipelines._declare import Step, nested, step
 from prefect_agentcore.pipelines._pipeline import pipeline
 from prefect_agentcore.pipelines._prefect import (
     SharedLoopTaskRunner as SharedLoopTaskRunner,
     loading as loading,
-    store_submitted as store_submitted,
+    wake_deployment as wake_deployment,
 )
-from prefect_agentcore.pipelines._resuming import plan_rerun as plan_rerun, rerun, resume
+from prefect_agentcore.pipelines._resuming import arerun, aresume, plan_rerun as plan_rerun, rerun, resume
 from prefect_agentcore.pipelines._state import State
 from prefect_agentcore.pipelines._step import StepContext
 from prefect_agentcore.pipelines._turn import Planned as Planned
 
 listen()  # As early as can be, since the program's next import may read its prompts.
 
-__all__ = ["State", "Step", "StepContext", "nested", "pipeline", "rerun", "resume", "step"]
+__all__ = [
+    "State",
+    "Step",
+    "StepContext",
+    "answer",
+    "arerun",
+    "aresume",
+    "nested",
+    "pipeline",
+    "rerun",
+    "resume",
+    "step",
+]

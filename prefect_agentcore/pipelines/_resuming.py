@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from uuid import UUID, uuid4
 from prefect_agentcore._common import InvalidInputError, RunRefusedError, holds_secret, settled
 from prefect_agentcore._locations import Store, locate_run, read_run
 from prefect_agentcore.pipelines._declare import PipelineFlow, cap_fault, definition_of
-from prefect_agentcore.pipelines._prefect import checked_parameters
+from prefect_agentcore.pipelines._prefect import FlowCall, checked_parameters
 from prefect_agentcore.pipelines._turn import (
     Flags,
     Invocation,
@@ -20,7 +21,6 @@ from prefect_agentcore.pipelines._turn import (
     TurnRequest,
     check_same_pipeline,
     dry_run,
-    requested,
     restored_parameters,
     stored_parameters,
 )
@@ -53,8 +53,8 @@ def resume(
 ) -> Run:
     """Continue a run in a new Prefect flow run: restore the steps that still hold, and run the rest.
 
-    It blocks, for an async pipeline too. A run that is done is given back as it is, unless there are
-    failures to retry.
+    It blocks, for an async pipeline too: `aresume` does not. A run that is done is given back as it is,
+    unless there are failures to retry.
 
     Args:
         flow: The run's pipeline.
@@ -75,28 +75,33 @@ def resume(
         RunWaiting: It needs an answer.
         RunStopped: It stopped again before it was done.
     """
-    for name, cap in (("max_tokens", max_tokens), ("max_cost", max_cost)):
-        if fault := cap_fault(name, cap):
-            raise InvalidInputError(fault)
-    found = _FoundRun.of(flow, run_id, store, same_version=True)
-    run = read_run(found.folder, found.store)
-    matched = matched_answers(run, answers or {}, retry_failed=retry_failed)
-    if run.status == RunStatus.DONE and not (retry_failed and has_failures(run)):
-        return run
-    arguments = found.arguments(parameters)
-    turn = found.overview.turn
-    refuse_if_alive(found.folder, turn)
-    found.folder.store_answers(matched)
-    request = TurnRequest(
-        function=flow.fn,
-        store=found.store,
-        run_id=run.id,
-        dead_turn=turn.number,
-        flags=Flags(force=force, keep_files=keep_files, retry_failed=retry_failed),
-        max_tokens=max_tokens,
-        max_cost=max_cost,
+    flags = Flags(force=force, keep_files=keep_files, retry_failed=retry_failed)
+    call = _prepare_resume(flow, run_id, answers, flags, max_tokens, max_cost, parameters, store)
+    return call if isinstance(call, Run) else call.make()
+
+
+async def aresume(
+    flow: PipelineFlow,
+    run_id: str | UUID,
+    *,
+    answers: Mapping[str, object] | None = None,
+    force: bool = False,
+    keep_files: bool = False,
+    retry_failed: bool = False,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    store: Store = None,
+) -> Run:
+    """As `resume`, without blocking the event loop.
+
+    If it is cancelled, the running steps finish and are recorded, and the run can be resumed again.
+    """
+    flags = Flags(force=force, keep_files=keep_files, retry_failed=retry_failed)
+    call = await asyncio.to_thread(
+        _prepare_resume, flow, run_id, answers, flags, max_tokens, max_cost, parameters, store
     )
-    return _call(flow, arguments, request)
+    return call if isinstance(call, Run) else await call.make_async()
 
 
 def rerun(
@@ -121,12 +126,22 @@ def rerun(
         parameters: As for `resume`.
         store: As for `resume`.
     """
-    found = _FoundRun.of(flow, run_id, store, same_version=False)
-    source = found.as_source(from_step, state)
-    if not force:
-        _refuse_repeated_effects(source, flow)
-    request = TurnRequest(function=flow.fn, store=found.store, flags=Flags(force=force), source=source)
-    return _call(flow, found.arguments(parameters), request)
+    return _prepare_rerun(flow, run_id, from_step, state, force, parameters, store).make()
+
+
+async def arerun(
+    flow: PipelineFlow,
+    run_id: str | UUID,
+    *,
+    from_step: str,
+    state: Mapping[str, Any] | None = None,
+    force: bool = False,
+    parameters: Mapping[str, Any] | None = None,
+    store: Store = None,
+) -> Run:
+    """As `rerun`, without blocking the event loop. Cancelling it works as for `aresume`."""
+    call = await asyncio.to_thread(_prepare_rerun, flow, run_id, from_step, state, force, parameters, store)
+    return await call.make_async()
 
 
 def plan_rerun(
@@ -165,6 +180,58 @@ def plan_rerun(
     )
     request = TurnRequest(function=flow.fn, store=found.store, source=found.as_source(from_step, state))
     return dry_run(invocation, request, stored)
+
+
+def _prepare_resume(
+    flow: PipelineFlow,
+    run_id: str | UUID,
+    answers: Mapping[str, object] | None,
+    flags: Flags,
+    max_tokens: int | None,
+    max_cost: float | None,
+    parameters: Mapping[str, Any] | None,
+    store: Store,
+) -> FlowCall | Run:
+    """Store the answers, and give the call that continues the run. With nothing left to do, the run."""
+    for name, cap in (("max_tokens", max_tokens), ("max_cost", max_cost)):
+        if fault := cap_fault(name, cap):
+            raise InvalidInputError(fault)
+    found = _FoundRun.of(flow, run_id, store, same_version=True)
+    run = read_run(found.folder, found.store)
+    matched = matched_answers(run, answers or {}, retry_failed=flags.retry_failed)
+    if run.status == RunStatus.DONE and not (flags.retry_failed and has_failures(run)):
+        return run
+    arguments = found.arguments(parameters)
+    turn = found.overview.turn
+    refuse_if_alive(found.folder, turn)
+    found.folder.store_answers(matched)
+    request = TurnRequest(
+        function=flow.fn,
+        store=found.store,
+        run_id=run.id,
+        dead_turn=turn.number,
+        flags=flags,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+    )
+    return FlowCall(flow, arguments, request)
+
+
+def _prepare_rerun(
+    flow: PipelineFlow,
+    run_id: str | UUID,
+    from_step: str,
+    state: Mapping[str, Any] | None,
+    force: bool,
+    parameters: Mapping[str, Any] | None,
+    store: Store,
+) -> FlowCall:
+    found = _FoundRun.of(flow, run_id, store, same_version=False)
+    source = found.as_source(from_step, state)
+    if not force:
+        _refuse_repeated_effects(source, flow)
+    request = TurnRequest(function=flow.fn, store=found.store, flags=Flags(force=force), source=source)
+    return FlowCall(flow, found.arguments(parameters), request)
 
 
 @dataclass(frozen=True)
@@ -232,12 +299,3 @@ def _refuse_repeated_effects(source: RerunSource, flow: PipelineFlow) -> None:
             raise RunRefusedError(
                 f"Step {label_of(id_)!r} {what} not idempotent, and has run. Pass --force to repeat it."
             )
-
-
-def _call(flow: PipelineFlow, arguments: inspect.BoundArguments, request: TurnRequest) -> Run:
-    token = requested.set(request)
-    try:
-        run: Run = settled(flow(*arguments.args, **arguments.kwargs))
-    finally:
-        requested.reset(token)
-    return run

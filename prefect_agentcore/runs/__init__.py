@@ -122,6 +122,7 @@ from prefect_agentcore.runs._records import (
     Status as Status,
     StepRecord as StepRecord,
     Told,
+    TurnBill as TurnBill,
     Write as Write,
     question_key as question_key,
 )
@@ -131,11 +132,13 @@ from prefect_agentcore.runs._requests import (
     RequestPacker as RequestPacker,
 )
 from prefect_agentcore.runs._run import (
+    ListedRun as ListedRun,
     Run,
     StepReport,
     StepStatus,
     has_failures as has_failures,
     matched_answers as matched_answers,
+    overview_of as overview_of,
     record_of as record_of,
 )
 from prefect_agentcore.runs._run_record import (
@@ -154,6 +157,7 @@ from prefect_agentcore.runs._shown_questions import (
     describe_questions as describe_questions,
     show_questions as show_questions,
 )
+from prefect_agentcore.runs._spending import paid_since as paid_since, turn_bill as turn_bill
 from prefect_agentcore.runs._store_clock import store_time as store_time
 from prefect_agentcore.runs._trails import ExecutionRecords as ExecutionRecords, Trail as Trail
 from prefect_agentcore.runs._usage import (
@@ -164,6 +168,8 @@ from prefect_agentcore.runs._usage import (
     bill_rows as bill_rows,
     by_group as by_group,
     one_call as one_call,
+    price_text as price_text,
+    total as total,
 )
 
 __all__ = ["AskedCall", "Bill", "Question", "Run", "RunStatus", "StepReport", "StepStatus", "Told", "Usage"]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from prefect_agentcore.runs._calls import decode_batch
-from prefect_agentcore.runs._folder import Folder
+from prefect_agentcore.runs._folder import Folder, execution_of
 from prefect_agentcore.runs._identity import label_of
 from prefect_agentcore.runs._records import CallTotals, StepRecord
 from prefect_agentcore.runs._trails import Trail
@@ -72,7 +72,7 @@ def complete_totals(folder: Folder, totals: Totals) -> Totals:
     """Those of all the stored calls. Calls are read only where no record sums them up, as after a kill."""
     by_execution: defaultdict[str, list[str]] = defaultdict(list)
     for key in folder.keys("calls"):
-        by_execution[_execution_of(key)].append(key)
+        by_execution[execution_of(key)].append(key)
     complete = {}
     unsummed = []
     for execution, keys in by_execution.items():
@@ -83,11 +83,7 @@ def complete_totals(folder: Folder, totals: Totals) -> Totals:
     for key, body in folder.bodies_of(unsummed):
         batch = decode_batch(key, body)
         if batch.calls:
-            execution, label = _execution_of(key), label_of(batch.calls[0].step)
+            execution, label = execution_of(key), label_of(batch.calls[0].step)
             _, so_far = complete.get(execution, (label, CallTotals()))
             complete[execution] = (label, batch.added_to(so_far))
     return complete
-
-
-def _execution_of(key: str) -> str:
-    return key.rpartition("/")[2].partition(".")[0]

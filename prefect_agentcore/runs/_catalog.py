@@ -47,9 +47,9 @@ def markers(*buckets: Bucket) -> list[Marker]:
     return sorted(found, key=lambda marker: marker.at, reverse=True)
 
 
-def run_folders(buckets: Sequence[Bucket]) -> list[Folder]:
-    """The run that was last started or continued comes first."""
-    return _folders_of(markers(*buckets))
+def run_folders(buckets: Sequence[Bucket], *, since: float = 0) -> list[Folder]:
+    """The runs that were started or continued at `since` or later, the last first."""
+    return _folders_of([marker for marker in markers(*buckets) if marker.at >= since])
 
 
 def find_run(buckets: Sequence[Bucket], name: str) -> Folder:

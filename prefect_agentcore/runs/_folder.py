@@ -166,6 +166,15 @@ def execution_name(turn: int, count: int) -> str:
     return f"{turn:05d}-{count:07d}"
 
 
+def turn_of(execution: str) -> int:
+    return int(execution.partition("-")[0])
+
+
+def execution_of(call_key: str) -> str:
+    """The execution that stored the calls under this key."""
+    return call_key.rpartition("/")[2].partition(".")[0]
+
+
 def record_name(step: StepId, execution: str, kind: str) -> str:
     return f"steps/{storage_name(step)}.{execution}.{kind}.json"
 

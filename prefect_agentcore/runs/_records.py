@@ -90,6 +90,15 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TurnBill:
+    """What one turn paid for, so that `cost` need not read its steps."""
+
+    batches: int = 0
+    """How many documents of calls it sums up. If the store holds more, it is not whole."""
+    models: dict[str, Usage] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ending:
     """How a turn ended. A turn that was killed has none."""
 
@@ -103,6 +112,7 @@ class Ending:
     """The non-idempotent steps that had run."""
     knows_all_acts: bool = True
     """False if records had been lost before, and with them the knowledge of which steps had run."""
+    bill: TurnBill = field(default_factory=TurnBill)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from prefect_agentcore.runs._conversations import calls_behind
 from prefect_agentcore.runs._identity import Part, is_bookkeeping, label_of
 from prefect_agentcore.runs._log import commit_log, nesting
 from prefect_agentcore.runs._records import Question, RunStatus, StepRecord, Told, question_key
-from prefect_agentcore.runs._run_record import RunRecord
+from prefect_agentcore.runs._run_record import Overview, RunRecord
 from prefect_agentcore.runs._usage import Bill
 from prefect_agentcore.trace import CommitLog, CommitRangeIndex
 
@@ -67,15 +68,24 @@ class Run:
         created: When it first started.
     """
 
+    id: str
+    name: str
+    pipeline: str
+    status: RunStatus
+    reason: str | None
+    created: datetime
+
     def __init__(self, record: RunRecord) -> None:
-        overview = record.overview
+        self._describe(record.overview)
+        self._record = record
+
+    def _describe(self, overview: Overview) -> None:
         self.id = overview.manifest.id
         self.name = overview.manifest.name
         self.pipeline = overview.manifest.pipeline
         self.status = overview.status
         self.reason = overview.reason
         self.created = overview.created
-        self._record = record
 
     @cached_property
     def log(self) -> CommitLog:
@@ -196,6 +206,27 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} of {self.pipeline!r}: {self.status}>"
+
+
+class ListedRun(Run):
+    """A run in a list. Its steps are read when they are first needed, as they stand then."""
+
+    def __init__(self, overview: Overview, read: Callable[[], RunRecord]) -> None:
+        self._describe(overview)
+        self._overview = overview
+        self._read = read
+
+    @cached_property
+    def _record(self) -> RunRecord:  # type: ignore[override]
+        return self._read()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Run, (self._record,)
+
+
+def overview_of(run: ListedRun) -> Overview:
+    """What was read to list the run."""
+    return run._overview  # noqa: SLF001
 
 
 def matched_answers(

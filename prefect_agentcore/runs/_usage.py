@@ -38,10 +38,15 @@ class Usage:
         return Usage(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
 
     def __str__(self) -> str:
-        cost = f"${self.known_cost:.4f}"
-        if self.unpriced_calls:
-            cost = f"{cost} + unknown" if self.known_cost else "cost unknown"
-        return f"{self.calls} call(s), {self.input_tokens:,} in, {self.output_tokens:,} out, {cost}"
+        tokens = f"{self.input_tokens:,} in, {self.output_tokens:,} out"
+        return f"{self.calls} call(s), {tokens}, {price_text(self)}"
+
+
+def price_text(usage: Usage) -> str:
+    known = f"${usage.known_cost:.4f}"
+    if not usage.unpriced_calls:
+        return known
+    return f"{known} + unknown" if usage.known_cost else "cost unknown"
 
 
 def one_call(input_tokens: int, output_tokens: int, cost: float | None) -> Usage:

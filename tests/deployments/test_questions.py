@@ -1,5 +1,6 @@
 import pytest
 
+import prefect_agentcore
 from prefect_agentcore import open_run
 from tests.support.deployments import PATIENCE, form, frozen, prefect, reaches, start, submit
 from tests.support.pipelines import command, eventually, flow_run
@@ -40,6 +41,15 @@ def test_parallel_questions_suspend_a_run_and_are_answered_one_by_one(home, shar
     state = open_run(run_id, home.store).state
     assert (state["release"], state["headline"]) == ([True, True], "Now in <two> regions")
     assert home.calls() == ["design", "release-us", "release-eu"]
+
+
+def test_answers_from_python_wake_the_deployment(home, shared_worker):
+    run_id = start("rollout/shared")
+    form(run_id)
+    answers = {"release[eu]:go": True, "release[us]:go": False, "headline": "Hello"}
+    assert prefect_agentcore.answer(run_id, answers, store=home.store).questions == ()
+    reaches(run_id, "Completed")
+    assert open_run(run_id, home.store).state["release"] == [True, False]
 
 
 def test_resuming_a_suspended_run_by_hand_takes_it_from_its_deployment(home):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 from uuid import UUID
 
+from httpx import HTTPError
 from prefect.client.orchestration import get_client
 from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 from prefect.flow_runs import suspend_flow_run
@@ -80,6 +82,12 @@ def store_submitted(folder: Folder, turn: TurnRecord) -> None:
             warn(f"{refusal} The form's answer came too late.")
         except InvalidInputError as invalid:
             warn(f"{invalid} It is asked again.")
+
+
+def store_submitted_if_reachable(folder: Folder, turn: TurnRecord) -> None:
+    """An answer can be given while the server is down."""
+    with suppress(HTTPError):
+        store_submitted(folder, turn)
 
 
 def _submitted(turn: TurnRecord) -> dict[str, Any]:

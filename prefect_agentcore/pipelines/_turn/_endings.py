@@ -8,7 +8,7 @@ from prefect_agentcore._common import RecordError
 from prefect_agentcore.pipelines._step import Setup
 from prefect_agentcore.pipelines._turn._log import TurnLog
 from prefect_agentcore.pipelines._turn._outcomes import Failure, Halt, Outcome
-from prefect_agentcore.runs import Cap, Ending, RunStatus, count_records
+from prefect_agentcore.runs import Cap, Ending, RunStatus, count_records, turn_bill
 
 
 def unless_records_are_lost(outcome: Outcome, setup: Setup, log: TurnLog) -> Outcome:
@@ -41,6 +41,7 @@ def ending_of(outcome: Outcome, failure: Failure | None, setup: Setup, log: Turn
         records=count_records(log.trails.values()),
         acted=tuple(step for step, trail in log.trails.items() if trail.may_have_acted),
         knows_all_acts=log.knows_all_acts or status == RunStatus.DONE,
+        bill=turn_bill(log.trails.values(), setup.journal.turn),
     )
 
 

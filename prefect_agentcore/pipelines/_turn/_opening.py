@@ -79,6 +79,8 @@ class TurnRequest:
     max_tokens: int | None = None
     max_cost: float | None = None
     source: RerunSource | None = None
+    cancelled: bool = False
+    """Set from another thread, when the caller no longer waits for the run."""
 
 
 requested: ContextVar[TurnRequest | None] = ContextVar("agentcore_request", default=None)

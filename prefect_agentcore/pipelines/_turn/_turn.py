@@ -39,6 +39,7 @@ from prefect_agentcore.runs import (
     RunRecord,
     RunStatus,
     RunStore,
+    TurnBill,
     TurnRecord,
     mark,
     owning,
@@ -197,7 +198,9 @@ class Turn:
             reason = opening.secrets.mask(f"{type(error).__name__}: {error}")
             ending = Ending(status=status, at=time.time(), reason=reason)
             if last and last.ending:  # What that knew of the run's records still holds.
-                ending = replace(last.ending, status=status, at=ending.at, reason=reason, questions=())
+                ending = replace(
+                    last.ending, status=status, at=ending.at, reason=reason, questions=(), bill=TurnBill()
+                )
             with suppress(AgentcoreError):
                 _end(journal, ending)
             raise
@@ -225,6 +228,8 @@ class Turn:
             while not result.done():
                 # A time-out that Prefect raises in this thread could not end a longer wait.
                 wait([result], timeout=0.5)
+                if self._request and self._request.cancelled and not self._stop.requested:
+                    self.stop("It was cancelled.")
         except BaseException as raised:
             interruption = raised
             self.stop("It was interrupted." if isinstance(raised, KeyboardInterrupt) else "It was cancelled.")
