@@ -34,6 +34,7 @@ from prefect_agentcore._common._errors import (
     InvalidPolicyError as InvalidPolicyError,
     MissingExtraError as MissingExtraError,
     RecordError as RecordError,
+    ReplayError as ReplayError,
     RunNotFoundError as RunNotFoundError,
     RunRefusedError as RunRefusedError,
     StateConflictError as StateConflictError,

@@ -143,3 +143,7 @@ class RunRefusedError(AgentcoreError):
 
 class RecordError(AgentcoreError):
     """A stored record is corrupt, or was written in a newer format."""
+
+
+class ReplayError(AgentcoreError, AssertionError):
+    """Today's code asks or would do something else than the recorded run did."""

@@ -114,7 +114,7 @@ class Conversation:
 
     async def replay(self, try_: Try) -> ModelResponse | None:
         """The earlier answer. Without one, the call may now be paid for."""
-        keys = [try_.repeat.key]
+        keys = [self._calls.key_to_replay(try_.repeat.key, try_.request)]
         if try_.format1 and (older := format1_key(self._calls, try_.format1)):
             keys.append(older)
         for key in () if self._fresh else keys:

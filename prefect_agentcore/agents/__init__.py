@@ -25,6 +25,7 @@ from prefect_agentcore.agents._message_parts import (
     with_tickets as with_tickets,
 )
 from prefect_agentcore.agents._model_calls import (
+    STREAM as STREAM,
     ModelCall as ModelCall,
     recorded_elsewhere as recorded_elsewhere,
     usage_listener as usage_listener,
@@ -42,6 +43,7 @@ from prefect_agentcore.agents._permits import (
     permit,
     view_as_evidence as view_as_evidence,
 )
+from prefect_agentcore.agents._playback import Playback as Playback
 from prefect_agentcore.agents._rate import Rate as Rate
 from prefect_agentcore.agents._repeats import Repeat as Repeat, Repeats as Repeats
 from prefect_agentcore.agents._reported_calls import ReportedCalls as ReportedCalls

@@ -12,6 +12,7 @@ from prefect_agentcore._common import RunRefusedError, Secrets, StorageError, di
 from prefect_agentcore.agents._call_writer import CallWriter
 from prefect_agentcore.agents._interruptions import Halted, OverBudget
 from prefect_agentcore.agents._outer_calls import inside_call, outer_call, stopping
+from prefect_agentcore.agents._playback import Playback
 from prefect_agentcore.agents._rate import Rate
 from prefect_agentcore.agents._repeats import Repeat, Repeats
 from prefect_agentcore.runs import (
@@ -35,6 +36,7 @@ class CallLog:
 
     Args:
         basis: Gives a digest of all that a tool's result may depend on, as it is now.
+        playback: In a test that replays a recorded run, the step's calls in that run.
     """
 
     def __init__(
@@ -48,7 +50,9 @@ class CallLog:
         secrets: Secrets,
         warn: Callable[[str], None],
         rate: Rate | None = None,
+        playback: Playback | None = None,
     ) -> None:
+        self.playback = playback
         self.secrets = secrets
         self.repeats = Repeats()
         self.paid = Usage()
@@ -123,6 +127,8 @@ class CallLog:
     def find(self, key: str) -> Call | None:
         """The call whose answer stands under `key`."""
         call = self._answered.get(key)
+        if call is None and self.playback:
+            call = self.playback.find(key)
         if call is None or call.answer is None:
             return None
         return call
@@ -187,6 +193,26 @@ class CallLog:
         if key is not None:
             self._answered[key] = call
             _note_in_outer_call(key)
+
+    def key_to_replay(self, key: str, request: Request | None) -> str:
+        """The key under which a model request's answer may stand. It is another only in a playback."""
+        if self.playback is None:
+            return key
+        recorded = self.playback.recorded_key(key, request)
+        if recorded is None or not self.find(recorded):
+            self.refuse_in_a_replay("needs a model's answer that the recorded run does not have")
+        return recorded or key
+
+    def as_recorded(self, text: str) -> str:
+        """Text for a key. In a playback it names the recorded run's folder, and not today's."""
+        return self.playback.as_recorded(text) if self.playback else text
+
+    def refuse_in_a_replay(self, what: str) -> None:
+        """With a playback, end the attempt. `what` says what the step was about to do."""
+        if self.playback:
+            self.playback.note_mismatch(what)
+            self.is_interrupted = True
+            raise stopping(Halted)
 
     def withdraw(self, key: str) -> None:
         """Have the next attempt make this call anew."""

@@ -120,7 +120,7 @@ class _DurableCall:
         self._step = step
         self._tool = tool
         self._repeats = step.calls.repeats
-        asked = digest_text(name + json.dumps(arguments, sort_keys=True))
+        asked = digest_text(name + step.calls.as_recorded(json.dumps(arguments, sort_keys=True)))
         if tool.idempotent:
             self._repeat = step.calls.next_repeat(asked)
         else:  # Counted over the whole step, so that it is found although the call around it is a new one.

@@ -22,6 +22,9 @@ from prefect_agentcore.agents._running_step import RunningStep
 from prefect_agentcore.agents._stops import raise_if_stopped
 from prefect_agentcore.runs import Dialect, Usage
 
+STREAM = "$stream"
+"""The field of a folded answer that holds its stream, compressed: events take many times their text."""
+
 is_recorded_elsewhere: ContextVar[bool] = ContextVar("agentcore_recorded_elsewhere", default=False)
 usage_listener: ContextVar[Callable[[Usage], None] | None] = ContextVar(
     "agentcore_usage_listener", default=None
@@ -76,13 +79,14 @@ class ModelCall:
         self._request = request.stored
         self._opens = not request.continues and outer_call.get() is None
         self._repeat = step.calls.next_repeat(digest(dialect, address, request.asked))
+        self._key = self._repeat.key
         self._is_fresh = fresh_on_retry and step.calls.follows_failure
         self._answer: Any = None
 
     @property
     def answer_id(self) -> str:
         """Names the answer in every attempt. With a tool call's position, it makes that call's key."""
-        return digest(self._repeat.key, self._answer)
+        return digest(self._key, self._answer)
 
     def replay(self) -> Any:
         """An earlier attempt's answer. Or None, and then the call may be paid for.
@@ -142,7 +146,8 @@ class ModelCall:
         )
 
     def _is_replayed(self) -> bool:
-        earlier = None if self._is_fresh else self._calls.replay(self._repeat.key)
+        self._key = self._calls.key_to_replay(self._repeat.key, self._request)
+        earlier = None if self._is_fresh else self._calls.replay(self._key)
         if earlier:
             self._note_answer(earlier.answer, earlier.usage)
         return earlier is not None

@@ -55,6 +55,7 @@ async def call_tool_once(
     async with in_turn(folder):
         if step.calls.find(key) and (earlier := await asyncio.to_thread(_replayed, step, key, tool, folder)):
             return earlier
+        _refuse_in_a_replay(step, name, durable=durable)
         await step.calls.before_call()
         if folder:
             await asyncio.to_thread(_before_call, step, folder, name)
@@ -83,6 +84,7 @@ def call_sync_tool_once(
     with in_sync_turn(folder):
         if earlier := _replayed(step, key, tool, folder):
             return earlier
+        _refuse_in_a_replay(step, name, durable=durable)
         step.calls.before_sync_call()
         if folder:
             _before_call(step, folder, name)
@@ -102,6 +104,14 @@ def _name_and_folder(
     """The tracked folder is given only if the tool may edit it."""
     name = name or (tool.name if tool else "")
     return name, None if only_reads(name, annotations) else step.folder
+
+
+def _refuse_in_a_replay(step: RunningStep, name: str, *, durable: bool) -> None:
+    """A tool that runs in every attempt is in no record, so it runs there too."""
+    if durable:
+        step.calls.refuse_in_a_replay(
+            f"calls {name}(), and the recorded run has no result for those arguments"
+        )
 
 
 def _before_call(step: RunningStep, folder: TrackedFolder, name: str) -> None:
@@ -157,7 +167,9 @@ def _replayed(
     outcome = _OUTCOME.validate_python(earlier.answer)
     effects = outcome.effects
     is_outdated = partial(step.sources.must_call_again, tool=tool, approved=_is_approved(step, key))
-    if folder and effects.edit:
+    if playback := step.calls.playback:
+        playback.repeat_edit(key, step.workdir)
+    elif folder and effects.edit:
         with step.calls.halting_on_faults():
             if not _bring_edit_back(step, folder, key, effects, is_outdated):
                 return None

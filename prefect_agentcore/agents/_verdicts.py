@@ -81,7 +81,9 @@ def _needs_a_person(step: RunningStep, call: ToolCall, key: str) -> bool:
 async def _recorded_verdict(step: RunningStep, gated: GatedCall) -> Verdict:
     calls = step.calls
     policy = keyed_settings(gated.policy)
-    key = digest(gated.key, gated.call.fingerprint, policy, str(gated.cwd), gated.delegated)
+    key = digest(
+        gated.key, gated.call.fingerprint, policy, calls.as_recorded(str(gated.cwd)), gated.delegated
+    )
     if earlier := calls.replay(key):
         verdict = Verdict(**earlier.answer)
         count(gated.memory, verdict)

@@ -196,6 +196,20 @@ def copy_artifact(ref: str, source: ArtifactBox, target: ArtifactBox) -> bool:
     return _storage_of(source).copy_to(_storage_of(target), ref)
 
 
+def read_whole(box: ArtifactBox, ref: str) -> tuple[Envelope, bytes] | None:
+    """An artifact as it is stored, for `write_whole`."""
+    opened = _storage_of(box).open(ref)
+    return opened and (opened[0], b"".join(opened[1].chunks))
+
+
+def write_whole(box: ArtifactBox, envelope: Envelope, body: bytes) -> None:
+    """Store an artifact under its old ref, for good and by itself. Its body may have been masked since."""
+    ticket = replace(
+        envelope.ticket, bytes=len(body), digest=digest_of(body), expires_at=None, parent_refs=()
+    )
+    _storage_of(box).store(replace(envelope, ticket=ticket), body)
+
+
 def _is_count(value: object) -> bool:
     return isinstance(value, int) and not isinstance(value, bool) and value >= 0
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-_REF = re.compile("art_[A-Za-z0-9]{22}")
+REF = re.compile("art_[A-Za-z0-9]{22}")
 _ALPHABET = string.ascii_letters + string.digits
 _REF_LENGTH = 22
 
@@ -77,4 +77,4 @@ def ref_of(value: object) -> str | None:
         value = value.ref
     elif isinstance(value, Mapping):
         value = value.get("ref")
-    return value if isinstance(value, str) and _REF.fullmatch(value) else None
+    return value if isinstance(value, str) and REF.fullmatch(value) else None

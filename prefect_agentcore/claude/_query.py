@@ -127,6 +127,9 @@ async def _carry_on(
     step: RunningStep, session: Session, prompt: Any, options: ClaudeAgentOptions, gate: AgentGate
 ) -> AsyncGenerator[Message]:
     """Run Claude Code: once, or once for each call that the last answer left open."""
+    step.calls.refuse_in_a_replay(
+        f"sends Claude a prompt or options that the recorded run did not: {prompt!r:.2000}"
+    )
     calls = open_calls(session.entries)
     if not calls:
         async with among_siblings(step):

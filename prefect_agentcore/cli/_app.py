@@ -26,6 +26,7 @@ _COMMANDS = {
     "resume": ("_execute:resume", "Continue an unfinished run."),
     "answer": ("_execute:answer", "Answer a run's question, and continue it."),
     "rerun": ("_execute:rerun", "Make a new run that repeats a step and what follows it."),
+    "export": ("_export:export", "Write a run to a file that a test can replay."),
     "cost": ("_cost:cost", "Say what model calls have cost, by pipeline and model."),
     "prune": ("_prune:prune", "Delete one run, or the old ones."),
     "artifacts": ("_artifacts:app", "List, get, put and remove artifacts."),

@@ -12,7 +12,10 @@ from prefect_agentcore.files._folder_lock import holding as holding
 from prefect_agentcore.files._git import require_git as require_git
 from prefect_agentcore.files._holders import last_holder as last_holder, showing_life as showing_life
 from prefect_agentcore.files._installed import redirect_python_imports as redirect_python_imports
-from prefect_agentcore.files._left_out import ignore_rules as ignore_rules
+from prefect_agentcore.files._left_out import (
+    NOT_PROJECT_FILES as NOT_PROJECT_FILES,
+    ignore_rules as ignore_rules,
+)
 from prefect_agentcore.files._leftovers import (
     Lifetime as Lifetime,
     is_all_newer as is_all_newer,

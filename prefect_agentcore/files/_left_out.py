@@ -17,6 +17,7 @@ MAX_FILE_BYTES = 10 * 2**20
 _CACHES = "__pycache__ *.pyc .*_cache .hypothesis .DS_Store"
 _INSTALLED = ".venv venv node_modules .tox .nox .agentcore"
 CACHE = any_of(_CACHES)
+NOT_PROJECT_FILES = any_of(f"{_CACHES} {_INSTALLED}")
 _TEMPLATE = any_of("*.example *.sample *.template")
 _PROBE = "any-new-file"
 

@@ -12,6 +12,7 @@ from prefect_agentcore.files._git import git, join_paths, require_git, split_pat
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 _LINK_MODE = "120000"
+_EXECUTABLE_MODE = "100755"
 _NO_MODE = "000000"
 _NO_BLOB = "0" * 40
 _MAX_LOOSE_PACK_BYTES = 2**18
@@ -42,6 +43,10 @@ class Entry:
     @property
     def is_link(self) -> bool:
         return self.mode == _LINK_MODE
+
+    @property
+    def is_executable(self) -> bool:
+        return self.mode == _EXECUTABLE_MODE
 
 
 Difference = tuple[Entry | None, Entry | None]

@@ -8,7 +8,11 @@ from prefect_agentcore.permissions._classifier import (
 )
 from prefect_agentcore.permissions._evaluation import Case, Evaluation, load_cases, score
 from prefect_agentcore.permissions._gate import Gate as Gate
-from prefect_agentcore.permissions._masking import find_secrets as find_secrets, mask_secrets as mask_secrets
+from prefect_agentcore.permissions._masking import (
+    find_credentials as find_credentials,
+    find_secrets as find_secrets,
+    mask_secrets as mask_secrets,
+)
 from prefect_agentcore.permissions._memory import GateMemory, count as count, end_escalation as end_escalation
 from prefect_agentcore.permissions._prompt import (
     Rules,

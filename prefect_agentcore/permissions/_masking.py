@@ -15,23 +15,26 @@ _NAME = (
 _VALUE = r"""(?:\\?"(?P<a>[^"\n]+?)\\?"|'(?P<b>[^'\n]+)'|(?P<c>[^\s"'&;]+))"""
 _SECRET_KEY = re.compile(rf"{_NAME}|^(?:auth|pwd|pass)$", re.IGNORECASE)
 # In each, the one group that takes part is the secret.
-_SHAPES = [
+_CREDENTIALS = [
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,40}-----|\Z))", re.DOTALL),
-    re.compile(r"(?i)\b(?:bearer|authorization: *(?:basic|token)) +([\w.~+/=-]{4,})"),
-    re.compile(r"(?i)\bcookie: *([^\n\"']+)"),
-    re.compile(rf"""(?i)(?:{_NAME}(?!s: )[\w-]{{0,30}}|_pwd|_pass)\\?["']? {{0,4}}[=:] {{0,4}}{_VALUE}"""),
-    re.compile(rf"(?i)(?:--[\w-]{{0,30}}{_NAME}|_{_NAME}) +(?!-){_VALUE}"),
     re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@"),
-    re.compile(r"""(?:\s-u|--user)[ =]?["']?[^\s:"']{1,200}:([^\s"']+)"""),
-    re.compile(
-        rf"\b(?:mysql\w{{0,10}}\b[^\n|;]{{0,200}}? -p|(?:sshpass|login\b[^\n|;]{{0,200}}?) -p ?){_VALUE}"
-    ),
-    re.compile(r"(?i)[?&](?:key|sig|[\w-]{0,20}signature)=([^\s&\"']+)"),
     re.compile(r"hooks\.slack\.com/services/([\w/]+)"),
     re.compile(
         r"(?<![\w-])((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|pn[ub]_|pypi-|AIza)"
         r"[\w-]{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     ),
+]
+_SHAPES = [
+    *_CREDENTIALS,
+    re.compile(r"(?i)\b(?:bearer|authorization: *(?:basic|token)) +([\w.~+/=-]{4,})"),
+    re.compile(r"(?i)\bcookie: *([^\n\"']+)"),
+    re.compile(rf"""(?i)(?:{_NAME}(?!s: )[\w-]{{0,30}}|_pwd|_pass)\\?["']? {{0,4}}[=:] {{0,4}}{_VALUE}"""),
+    re.compile(rf"(?i)(?:--[\w-]{{0,30}}{_NAME}|_{_NAME}) +(?!-){_VALUE}"),
+    re.compile(r"""(?:\s-u|--user)[ =]?["']?[^\s:"']{1,200}:([^\s"']+)"""),
+    re.compile(
+        rf"\b(?:mysql\w{{0,10}}\b[^\n|;]{{0,200}}? -p|(?:sshpass|login\b[^\n|;]{{0,200}}?) -p ?){_VALUE}"
+    ),
+    re.compile(r"(?i)[?&](?:key|sig|[\w-]{0,20}signature)=([^\s&\"']+)"),
 ]
 
 
@@ -42,6 +45,14 @@ def mask_secrets(value: Any, known: Iterable[str] = ()) -> Any:
     """
     found = find_secrets(value)
     return _masked(value, sorted(found.union(filter(None, known)), key=len, reverse=True))
+
+
+def find_credentials(text: str) -> set[str]:
+    """What can only be a secret, such as a provider's key. A name like `password =` is common in code."""
+    found = {match[1] for shape in _CREDENTIALS for match in shape.finditer(text)}
+    # A URL's password may be a plain word, which is no secret where it stands elsewhere.
+    words = {each for each in found if len(each) < _MIN_REPEATED_CHARS or re.fullmatch("[a-z]+", each)}
+    return (found - words) | {f":{word}@" for word in words}
 
 
 def find_secrets(value: Any) -> set[str]:

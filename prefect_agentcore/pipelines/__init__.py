@@ -3,6 +3,11 @@
 from prefect_agentcore._sources import listen
 from prefect_agentcore.pipelines._answering import answer, store_answers as store_answers
 from prefect_agentcore.pipelines._declare import Step, nested, step
+from prefect_agentcore.pipelines._offline import (
+    replay as replay,
+    run_pipeline as run_pipeline,
+    run_step as run_step,
+)
 from prefect_agentcore.pipelines._pipeline import pipeline
 from prefect_agentcore.pipelines._prefect import (
     SharedLoopTaskRunner as SharedLoopTaskRunner,

@@ -33,6 +33,9 @@ class Answers(Mapping[str, bool | str]):
             found, question = answer, replace(question, revision=question.revision + 1)
         return found
 
+    def oldest_first(self) -> tuple[Answer, ...]:
+        return tuple(self._answers.values())
+
     def of_step(self, step: str, series: str) -> Sequence[Answer]:
         """Oldest first."""
         return self._by_step.get((step, series), ())

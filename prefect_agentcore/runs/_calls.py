@@ -157,17 +157,20 @@ class StepCalls:
     def exchanges(self) -> list[Exchange]:
         """Each stored request, whole, in the order of the answers."""
         exchanges = [Exchange(request) for request in self._format1_requests()]
+        for call, request in self.with_requests():
+            if request:
+                if call.dialect:
+                    request["dialect"] = call.dialect
+                exchanges.append(Exchange(request, self.answer_of(call)))
+            elif call.verdict and exchanges:
+                exchanges[-1].verdicts.append(call.verdict)
+        return exchanges
+
+    def with_requests(self) -> list[tuple[Call, dict[str, Any] | None]]:
+        """Each call, with its whole request if it has one."""
         reader = RequestReader(self.shared)
         with self._needing_every_batch():
-            for call in self.calls:
-                if call.request:
-                    request = reader.whole(call.request)
-                    if call.dialect:
-                        request["dialect"] = call.dialect
-                    exchanges.append(Exchange(request, self.answer_of(call)))
-                elif call.verdict and exchanges:
-                    exchanges[-1].verdicts.append(call.verdict)
-        return exchanges
+            return [(call, reader.whole(call.request) if call.request else None) for call in self.calls]
 
     def verdicts(self) -> list[VerdictNote]:
         return [call.verdict for call in self.calls if call.verdict]

@@ -13,18 +13,16 @@ from prefect_agentcore.agents._activity import Activity
 from prefect_agentcore.agents._http._events import EventParser
 from prefect_agentcore.agents._http._folds import DONE, Json, fold, is_closing, is_error
 from prefect_agentcore.agents._http._requests import ModelRequest
-from prefect_agentcore.agents._model_calls import ModelCall
+from prefect_agentcore.agents._model_calls import STREAM, ModelCall
 from prefect_agentcore.agents._reported_usage import usage_in
 
 EVENT_STREAM = "text/event-stream"
 _JSON = "application/json"
-_STREAM = "$stream"
-"""The field of a folded answer that holds its stream, compressed: events take many times their text."""
 
 
 def as_sent(answer: Json) -> tuple[str, bytes]:
     """The content type and the body of a stored answer."""
-    if stream := answer.get(_STREAM):
+    if stream := answer.get(STREAM):
         return stream["type"], zlib.decompress(base64.b64decode(stream["zlib"]))
     return _JSON, json.dumps(answer).encode()
 
@@ -98,7 +96,7 @@ def _event(data: bytes) -> Json | None:
 def _packed(request: ModelRequest, content_type: str, content: bytes) -> dict[str, Any]:
     masked = request.credentials.mask(content.decode(errors="surrogateescape"))
     compressed = zlib.compress(masked.encode(errors="surrogateescape"))
-    return {_STREAM: {"type": content_type, "zlib": base64.b64encode(compressed).decode()}}
+    return {STREAM: {"type": content_type, "zlib": base64.b64encode(compressed).decode()}}
 
 
 def _end(call: ModelCall, request: ModelRequest, body: Json, *, is_whole: bool, urgent: bool = True) -> None:

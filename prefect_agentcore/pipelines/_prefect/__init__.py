@@ -12,6 +12,7 @@ from prefect_agentcore.pipelines._prefect._flows import (
 from prefect_agentcore.pipelines._prefect._forms import (
     store_submitted_if_reachable as store_submitted_if_reachable,
 )
+from prefect_agentcore.pipelines._prefect._run_logger import without_run_logger as without_run_logger
 from prefect_agentcore.pipelines._prefect._shared_loop_runner import (
     SharedLoopTaskRunner as SharedLoopTaskRunner,
 )

@@ -1,5 +1,6 @@
 """One execution of one step. It may be in another thread, process or machine than its turn."""
 
+from prefect_agentcore.pipelines._step._attempt import Attempt as Attempt
 from prefect_agentcore.pipelines._step._context import StepContext as StepContext
 from prefect_agentcore.pipelines._step._deps import Deps as Deps
 from prefect_agentcore.pipelines._step._execution import Execution as Execution

@@ -22,7 +22,7 @@ from prefect_agentcore.pipelines._state import as_values
 from prefect_agentcore.pipelines._step._attempt import Attempt
 from prefect_agentcore.pipelines._step._context import StepContext
 from prefect_agentcore.pipelines._step._faults import linked_errors
-from prefect_agentcore.pipelines._step._ledger import post, producer_of, view_of
+from prefect_agentcore.pipelines._step._ledger import as_declared_now, post, producer_of, view_of
 from prefect_agentcore.pipelines._step._loops import guarding_loops
 from prefect_agentcore.pipelines._step._setup import Setup
 from prefect_agentcore.pipelines._step._step_files import StepFiles
@@ -122,6 +122,7 @@ class Execution:
             secrets=setup.secrets,
             warn=setup.reporter.warn,
             rate=Rate(self.step.rate_limit, setup.reporter) if self.step.rate_limit else None,
+            playback=setup.playback(self.slot.id) if setup.playback else None,
         )
         if setup.journal.turn > 1:
             calls.load(lambda: {self._basis_now(), *map(self._basis, self.assignment.unchanged_files)})
@@ -275,6 +276,9 @@ class Execution:
         return record
 
     def _contribute(self, attempt: Attempt, status: Status) -> Contribution:
+        playback = self._calls.playback
+        if playback and playback.results:
+            return as_declared_now(playback.results, self.step, self.slot, self.setup)
         extraction = self.setup.extraction(self.slot, attempt.state if status == "done" else None)
         if extraction is None:
             return Contribution()

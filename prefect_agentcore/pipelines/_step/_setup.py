@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect_agentcore._common import Secrets
+from prefect_agentcore.agents import Playback
 from prefect_agentcore.artifacts import ArtifactBox, Shelf, Ticket
 from prefect_agentcore.pipelines._state import Transaction
 from prefect_agentcore.pipelines._step._deps import Deps
@@ -21,7 +22,7 @@ from prefect_agentcore.pipelines._step._step_folder import LentFolder
 from prefect_agentcore.pipelines._step._stopping import StopSignal
 from prefect_agentcore.pipelines._step._tool_codes import ToolCodes
 from prefect_agentcore.results import Extraction, Extractor, LazyDeps, Ledger, RunInfo, Summarizer
-from prefect_agentcore.runs import Answers, Journal, Manifest
+from prefect_agentcore.runs import Answers, Journal, Manifest, StepId
 from prefect_agentcore.storage import Bucket, LocalBucket
 
 _MAX_REASON_CHARS = 2000
@@ -49,6 +50,8 @@ class Setup:
     """All three are by pipeline: see `Slot.pipeline`."""
     stop: StopSignal
     reporter: Reporter
+    playback: Callable[[StepId], Playback] | None = None
+    """In a test that replays a recorded run, each step's calls in that run."""
     tools: ToolCodes = field(default_factory=ToolCodes)
     warned: set[str] = field(default_factory=set)
 

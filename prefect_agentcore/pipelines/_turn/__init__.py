@@ -1,6 +1,7 @@
 """One turn of a run: opening it, walking its graph, deciding on each step, and keeping its log."""
 
 from prefect_agentcore.pipelines._turn._dry_run import Planned as Planned, dry_run as dry_run
+from prefect_agentcore.pipelines._turn._in_process import InProcess as InProcess
 from prefect_agentcore.pipelines._turn._lost_record import EarlierAttempts as EarlierAttempts
 from prefect_agentcore.pipelines._turn._opening import (
     Flags as Flags,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import logging
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from uuid import UUID
@@ -49,8 +51,15 @@ class InProcess:
     signals = ()
 
     async def run(self, step: TaskStep, execution: Execution) -> tuple[StepRecord | BaseException, UUID]:
+        return await self.attempt(execution.run)
+
+    async def attempt(self, run: Callable[[], StepRecord]) -> tuple[StepRecord | BaseException, UUID]:
+        # A thread of its own: steps may wait for each other, and the loop's pool is small.
+        thread = ThreadPoolExecutor(1, thread_name_prefix="agentcore-step")
+        result = thread.submit(contextvars.copy_context().run, run)
+        thread.shutdown(wait=False)
         try:
-            return await asyncio.to_thread(execution.run), uuid.uuid4()
+            return await asyncio.wrap_future(result), uuid.uuid4()
         except Exception as error:
             return error, uuid.uuid4()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -24,8 +24,10 @@ from prefect_agentcore._locations import (
     store_of_run,
 )
 from prefect_agentcore._sources import Project, filename_of, home_of, root_of
+from prefect_agentcore.agents import Playback
 from prefect_agentcore.files import require_git
 from prefect_agentcore.pipelines._declare import (
+    Definition,
     PipelineFlow,
     checked_scope,
     definition_of,
@@ -67,7 +69,7 @@ class Flags:
 
 @dataclass(kw_only=True)
 class TurnRequest:
-    """What `resume` or `rerun` asks of the flow run that it starts."""
+    """What `resume`, `rerun` or a test asks of the turn that it starts."""
 
     function: object
     """The function of the flow that is meant."""
@@ -79,6 +81,9 @@ class TurnRequest:
     max_tokens: int | None = None
     max_cost: float | None = None
     source: RerunSource | None = None
+    definition: Definition | None = None
+    """In a test, what takes the place of the flow's own."""
+    playback: Callable[[StepId], Playback] | None = None
     cancelled: bool = False
     """Set from another thread, when the caller no longer waits for the run."""
 
@@ -102,7 +107,7 @@ class Opening:
     ) -> None:
         self._invocation = invocation
         self._request = request
-        self.definition = definition_of(invocation.flow)
+        self.definition = (request and request.definition) or definition_of(invocation.flow)
         if self.definition.tracks_files():
             _check_can_track(invocation)
         self._home = home_of(filename_of(self.definition.function))
@@ -212,6 +217,7 @@ class Opening:
             pipeline_names=definition.pipeline_names(manifest.pipeline),
             stop=stop,
             reporter=reporter,
+            playback=self._request.playback if self._request else None,
         )
         return setup, codes
 

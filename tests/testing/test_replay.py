@@ -1,0 +1,437 @@
+"""A real run is exported, and then replayed with no provider, as in a user's CI."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from openai import OpenAI
+from pydantic import BaseModel, SecretStr
+
+from prefect_agentcore import (
+    Extractor,
+    Fact,
+    PermissionPolicy,
+    RunWaiting,
+    durable,
+    nested,
+    open_run,
+    pipeline,
+    rerun,
+    resume,
+    step,
+)
+from prefect_agentcore.cli import main
+from prefect_agentcore.errors import InvalidInputError, RecordError, ReplayError
+from prefect_agentcore.testing import replay
+from tests.promises.format1.agents import analysis
+from tests.promises.stores import load, unpack
+from tests.support.frameworks import WAYS, Claude, PydanticAI
+from tests.support.pipelines import flow_of, statuses
+from tests.support.plain_clients import APIS, ask, client_for
+from tests.support.provider_stub import ProviderStub, turns
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
+
+@pytest.fixture
+def record(tmp_path, default_store, monkeypatch):
+    """Runs `start` against a scripted provider and exports the run. Then no store, key or address is left."""
+
+    def record(start, *script):
+        file = tmp_path / "run.json"
+        with monkeypatch.context() as patch, ProviderStub(*script or ["unused"]) as stub:
+            stub.use(patch)
+            run = start()
+            assert main(["export", run.id, str(file), "--force"]) == 0
+        shutil.rmtree(default_store / ".agentcore")
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+            monkeypatch.setenv(name, f"{stub.root}/elsewhere")
+        return run, file
+
+    return record
+
+
+def asking(prompt, name="draft", api="chat", streamed=False, **options):
+    return step(
+        lambda ctx: {name: ask(client_for(api), api, prompt(ctx), streamed=streamed)}, name=name, **options
+    )
+
+
+def answering(flow, *answers):
+    def start():
+        with pytest.raises(RunWaiting) as waiting:
+            flow()
+        run = waiting.value.run
+        return resume(
+            flow, run.id, answers={each.id: value for each, value in zip(run.questions, answers, strict=True)}
+        )
+
+    return start
+
+
+@pytest.mark.parametrize("framework", WAYS)
+def test_an_agents_run_is_replayed_with_its_tools_approvals_and_large_results(framework, record):
+    called = []
+
+    def look_up(topic: str) -> str:
+        called.append(topic)
+        return "tide " * 30_000
+
+    def send(to: str) -> str:
+        called.append(to)
+        return "sent"
+
+    def flow(prompt="Answer Ana.\nBe brief."):
+        policy = PermissionPolicy(allow=[framework.name_of("look_up")], ask=[framework.name_of("send")])
+
+        async def work(ctx):
+            return {"work": await framework(look_up, send, policy=policy).run(prompt)}
+
+        return flow_of(step(work))
+
+    script = turns(
+        framework.calls(("look_up", {"topic": "tides"})), framework.calls(("send", {"to": "ana"})), "Sent."
+    )
+    _, file = record(answering(flow(), True), script)
+
+    run = replay(flow(), file)
+    assert (run.state, called) == ({"work": "Sent."}, ["tides", "ana"])
+    assert (run.bill.paid.calls, run.bill.reused.calls) == (0, 3)
+    with pytest.raises(ReplayError) as differs:
+        replay(flow("Answer Ana.\nBe thorough."), file)
+    assert "Be thorough." in str(differs.value)
+    if framework is not Claude:
+        assert "-    Be brief.\n+    Be thorough.\n" in str(differs.value)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("api", APIS)
+def test_a_plain_clients_equal_requests_get_their_own_answers(api, streamed, record):
+    @step
+    def sample(ctx):
+        return {"samples": [ask(client_for(api), api, streamed=streamed) for _ in range(2)]}
+
+    _, file = record(flow_of(sample), "one", "two")
+    assert replay(flow_of(sample), file).state == {"samples": ["one", "two"]}
+
+
+def test_todays_code_works_on_the_recorded_answers_and_todays_prompt_files(record, work_folder):
+    prompt = work_folder / "prompt.md"
+    prompt.write_text("You triage tickets.\nSay bug or idea.\n")
+    draft = asking(lambda ctx: Path("prompt.md").read_text())
+    _, file = record(flow_of(draft), "bug")
+
+    shout = step(lambda ctx: {"label": ctx.state["draft"].upper()}, name="shout", after=draft)
+    assert replay(flow_of(draft, shout), file).state["label"] == "BUG"
+
+    prompt.write_text("You triage tickets.\nSay bug, idea or spam.\n")
+    with pytest.raises(ReplayError) as differs:
+        replay(flow_of(draft), file)
+    assert str(differs.value).splitlines()[:9] == [
+        "Step 'draft' sends a request that differs from the recorded one.",
+        "--- recorded",
+        "+++ today",
+        "…",
+        " messages[0].content:",
+        "     You triage tickets.",
+        "-    Say bug or idea.",
+        "+    Say bug, idea or spam.",
+        "     ",
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"optional": True}])
+def test_a_difference_fails_the_replay_even_if_the_step_swallows_it(options, record):
+    def flow(prompt):
+        def careless(ctx):
+            try:
+                return {"text": ask(client_for("chat"), "chat", prompt)}
+            except BaseException:
+                return {"text": "fallback"}
+
+        return flow_of(step(careless, **options))
+
+    _, file = record(flow("Go."), "Gone.")
+    with pytest.raises(ReplayError):
+        replay(flow("Stay."), file)
+
+
+def test_a_step_that_is_not_idempotent_never_runs(record):
+    sent = []
+
+    def mail(ctx):
+        sent.append(ctx.item)
+        ctx.state.append("bodies", ctx.state["body"])
+        return f"id-{ctx.item}"
+
+    def flow(body, *more, people=("ana", "bo")):
+        write = step(lambda ctx: {"body": body, "people": people}, name="write")
+        return flow_of(write, step(mail, after=write, for_each="people", idempotent=False), *more)
+
+    recorded, file = record(flow("Hello,\nall is well."))
+    assert replay(flow("Hello,\nall is well."), file).state == recorded.state
+    with pytest.raises(
+        ReplayError, match=r"(?s)mail\[ana\].*other values.*-    all is well.\n\+    all is lost."
+    ):
+        replay(flow("Hello,\nall is lost."), file)
+    with pytest.raises(ReplayError, match=r"mail\[cy\].* has no result"):
+        replay(flow("Hello,\nall is well.", people=("ana", "cy")), file)
+    with pytest.raises(ReplayError, match=r"'bill' .* has no result"):
+        replay(flow("Hello,\nall is well.", step(sent.append, name="bill", idempotent=False)), file)
+    assert sorted(sent) == ["ana", "bo"]
+
+
+def test_an_effect_of_the_run_that_a_rerun_was_made_from_stands_in_too(record):
+    sent = []
+    mail = step(lambda ctx: {"sent": sent.append(1)}, name="mail", idempotent=False)
+    flow = flow_of(mail, asking(lambda ctx: "Sum up.", after=mail))
+    recorded, file = record(lambda: rerun(flow, flow().id, from_step="draft"), "first", "second")
+    assert (replay(flow, file).state, sent) == (recorded.state, [1])
+
+
+def test_a_nested_pipeline_with_a_loop_and_checkpoints_is_replayed(record):
+    @step
+    def collect(ctx):
+        while len(ctx.state.get("ideas", [])) < 2:
+            ctx.state.append("ideas", ask(client_for("chat"), "chat", "An idea?"))
+            ctx.checkpoint()
+            ctx.ask("more", "Go on?")
+
+    @pipeline(steps=[collect])
+    def research(item: str):
+        return {"topic": item}
+
+    flow = flow_of(nested(research, for_each="topics", outputs=["ideas"]), initial={"topics": ["a"]})
+
+    def start():
+        with pytest.raises(RunWaiting):
+            flow()
+        return resume(flow, "last", answers={"more": True})
+
+    recorded, file = record(start, "one", "two")
+    assert replay(flow, file).state == recorded.state
+
+
+def test_a_run_of_format_1_is_replayed_from_its_results(record, default_store):
+    unpack(load("format1/agents.json"), default_store)
+    recorded, file = record(lambda: resume(analysis, "killed"))
+    calls = Path("calls.txt").read_text()
+    assert (replay(analysis, file).state, Path("calls.txt").read_text()) == (recorded.state, calls)
+
+
+def test_a_durable_function_is_not_called_even_after_an_edit(record):
+    def flow(rate, currency="EUR"):
+        @durable
+        def rate_of(currency: str, cache: str) -> float:
+            return rates[0]
+
+        rates = [rate]
+        return flow_of(step(lambda ctx: {"rate": rate_of(currency, str(ctx.workdir))}, name="convert"))
+
+    _, file = record(flow(1.1))
+    assert replay(flow(2.2), file).state == {"rate": 1.1}
+    with pytest.raises(ReplayError, match=r"calls rate_of\(\), and the recorded run has no result"):
+        replay(flow(1.1, "CHF"), file)
+
+
+def test_a_client_that_is_not_ours_reaches_nothing(record):
+    with ProviderStub("Live.") as stub:
+
+        def unseen(ctx):
+            return {"text": ask(OpenAI(base_url=stub.url, api_key="unused"), "chat")}
+
+        def reported(ctx):
+            ctx.add_usage(model="m", input_tokens=1, output_tokens=1)
+            return unseen(ctx)
+
+        _, file = record(flow_of(step(reported)))
+        assert (replay(flow_of(step(reported)), file).state, len(stub.requests)) == ({"text": "Live."}, 1)
+
+        _, file = record(flow_of(step(unseen)))
+        with pytest.raises(ReplayError, match=r"connects to 127\.0\.0\.1"):
+            replay(flow_of(step(unseen)), file)
+        assert len(stub.requests) == 2
+        assert (replay(flow_of(step(unseen)), file, allow_network=True).state, len(stub.requests)) == (
+            {"text": "Live."},
+            3,
+        )
+
+
+def test_a_replay_works_in_a_copy_of_the_folder(record, work_folder):
+    @step
+    def write(ctx):
+        Path("near.txt").write_text("near")
+        (ctx.workdir / "far.txt").write_text("far")
+        return {"ref": ctx.artifacts.put("text", kind="note").ref}
+
+    draft = asking(lambda ctx: f"Run {ctx.run_id} is in {ctx.workdir}: {ctx.state['ref']}", after=write)
+    _, file = record(flow_of(write, draft), "Seen.")
+    for name in ("near.txt", "far.txt"):
+        (work_folder / name).unlink()
+    assert replay(flow_of(write, draft), file).state["draft"] == "Seen."
+    assert (list(work_folder.iterdir()), Path.cwd()) == ([], work_folder)
+
+
+@pytest.mark.parametrize("track_files", [False, True])
+def test_later_steps_are_told_of_the_files_that_recorded_tools_wrote(track_files, record, work_folder):
+    names = Extractor(lambda source: [Fact(kind="file", name=path) for path in source.files], "*.txt")
+
+    @durable
+    def add_line(folder: str, name: str) -> None:
+        with Path(folder, name).open("a") as file:
+            file.write("new\n")
+
+    def writer(name):
+        return step(lambda ctx: add_line(str(ctx.workdir), f"{name}.txt"), name=name, extract=names)
+
+    def prompt(ctx):
+        return ctx.results.prompt + ((ctx.workdir / "a.txt").read_text() if track_files else "")
+
+    (work_folder / "a.txt").write_text("old\n")
+    flow = flow_of(writer("a"), writer("b"), asking(prompt, after=["a", "b"]), track_files=track_files)
+    recorded, file = record(flow, "Seen.")
+    (work_folder / "b.txt").unlink()
+
+    run = replay(flow, file)
+    assert (run.state, "b.txt" in run.told("draft").prompt) == (recorded.state, True)
+    assert {path.name: path.read_text() for path in work_folder.iterdir()} == {"a.txt": "old\nnew\n"}
+
+
+class Plan(BaseModel):
+    title: str
+
+
+def test_people_answer_as_they_did_unless_the_question_has_changed(record):
+    def flow(words):
+        return flow_of(step(lambda ctx: {"plan": ctx.ask("plan", words, schema=Plan).title}, name="choose"))
+
+    _, file = record(answering(flow("Which plan?"), {"title": "B"}))
+    assert replay(flow("Which plan?"), file).state == {"plan": "B"}
+    with pytest.raises(ReplayError, match=r'-prompt: "Which plan\?"\n\+prompt: "Which refund\?"'):
+        replay(flow("Which refund?"), file)
+
+
+def test_a_batch_keeps_its_failures_and_a_rerun_its_sources_calls(record):
+    broken = {"b"}
+
+    @step(for_each="items", max_failures=1)
+    def label(ctx):
+        assert ctx.item not in broken
+        return ask(client_for("chat"), "chat", ctx.item)
+
+    @pipeline(steps=[label, asking(lambda ctx: str(ctx.state["label"]), after=label)])
+    def batch():
+        return {"items": ["a", "b"], "started": time.time()}
+
+    recorded, file = record(lambda: rerun(batch, batch().id, from_step="draft"), "A", "first", "A", "second")
+    broken.clear()
+    run = replay(batch, file)
+    assert (run.state, statuses(run)["label[b]"]) == (recorded.state, "failed")
+
+
+def test_a_failed_run_can_be_replayed_until_the_fix_works(record):
+    def flow(parse):
+        return flow_of(step(lambda ctx: {"n": parse(ask(client_for("chat"), "chat"))}, name="count"))
+
+    def failing():
+        with pytest.raises(ValueError, match="invalid literal"):
+            flow(int)()
+        return open_run("last")
+
+    _, file = record(failing, "1.5")
+    with pytest.raises(ValueError, match="invalid literal"):
+        replay(flow(int), file)
+    assert replay(flow(float), file).state == {"n": 1.5}
+
+
+def test_an_export_holds_no_secret(record, monkeypatch, capsys):
+    secrets = ["parameter-secret", "environment-secret", "sk-" + "k" * 30, "s3cr3t-pass"]
+    monkeypatch.setenv("SHOP_TOKEN", secrets[1])
+
+    def read_settings(name: str) -> str:
+        return (
+            f"{secrets[1]} {secrets[2]} postgres://app:{secrets[3]}@db redis://app:password@db "
+            + "." * len(name)
+        )
+
+    @step
+    async def work(ctx):
+        output = await PydanticAI(read_settings).run(f"Use {ctx.deps} and {os.environ['SHOP_TOKEN']}.")
+        return {"work": output}
+
+    def flow_with(key):
+        @pipeline(steps=[work], deps=lambda: key)
+        def shop(key: SecretStr):
+            pass
+
+        return shop
+
+    short, long = {"name": "a"}, {"name": "a" * 100_000}
+    script = turns(
+        PydanticAI.calls(("read_settings", short), ("read_settings", long)), "Change the password."
+    )
+    _, file = record(lambda: flow_with(secrets[0])(secrets[0]), script)
+    assert [secret for secret in [*secrets, ":password@"] if secret in file.read_text()] == []
+    assert "secret(s) are masked" in capsys.readouterr().err
+
+    monkeypatch.setenv("SHOP_TOKEN", "none")
+    with pytest.raises(InvalidInputError, match="pass 'key' in parameters="):
+        replay(flow_with("other"), file)
+    assert replay(flow_with("other"), file, parameters={"key": "other"}).state == {
+        "work": "Change the password."
+    }
+
+
+def test_a_secret_in_a_streamed_answer_is_not_kept_in_its_events(record):
+    flow = flow_of(asking(lambda ctx: "Go.", streamed=True))
+    _, file = record(flow, "It is sk-" + "k" * 30)
+    assert "$stream" not in file.read_text()
+    with pytest.raises(ReplayError, match="answer that the recorded run does not have"):
+        replay(flow, file)
+
+
+def test_an_export_grows_with_a_conversation_and_not_with_its_square(record):
+    def look_up(page: int) -> str:
+        return f"page-{page}-text"
+
+    async def work(ctx):
+        await PydanticAI(look_up).run("Go.")
+
+    _, file = record(
+        flow_of(step(work)), turns(*(PydanticAI.calls(("look_up", {"page": n})) for n in range(9)), "Done.")
+    )
+    assert file.read_text().count("page-0-text") == 2
+
+
+def test_export_overwrites_nothing_unasked(tmp_path, capsys):
+    flow_of(step(lambda ctx: None, name="idle"))()
+    file = tmp_path / "notes.json"
+    file.write_text("mine")
+    assert (main(["export", "last", str(file)]), file.read_text()) == (1, "mine")
+    assert "--force" in capsys.readouterr().err
+
+
+def test_a_file_that_is_no_export_of_this_pipeline_is_refused(record):
+    flow = flow_of(step(lambda ctx: {"n": 1}, name="count"))
+    _, file = record(flow)
+    text, fields = file.read_text(), json.loads(file.read_text())
+
+    for encoding in ("utf-8-sig", "utf-16"):
+        file.write_text(text, encoding=encoding, newline="\r\n")
+        assert replay(flow, file).state == {"n": 1}
+    for content, error, message in [
+        (text[:-20], InvalidInputError, "not a whole export"),
+        (json.dumps(fields | {"pipeline": "other"}), InvalidInputError, "of pipeline 'other'"),
+        (json.dumps(fields | {"format": 99}), RecordError, "Upgrade"),
+        (
+            json.dumps(fields | {"files": {"../out": {"content": ""}}}),
+            InvalidInputError,
+            "outside the work folder",
+        ),
+    ]:
+        file.write_text(content)
+        with pytest.raises(error, match=message):
+            replay(flow, file)
