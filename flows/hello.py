@@ -2,8 +2,6 @@
 
 from tempfile import TemporaryDirectory
 
-from prefect.settings import temporary_settings
-
 from prefect_agentcore import StepContext, pipeline, step
 from prefect_agentcore.extractors import python_symbols
 
@@ -24,6 +22,5 @@ def hello(folder: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    slow_first_start = temporary_settings(set_defaults={"server.ephemeral.startup_timeout_seconds": 300})
-    with slow_first_start, TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch:
         print(hello(scratch).state["told"])

@@ -14,6 +14,8 @@ from prefect_agentcore.errors import RunStopped, RunWaiting
 
 # Each is imported only when it is called: most commands never need Prefect.
 _COMMANDS = {
+    "init": ("_init:init", "Write a small project to start from."),
+    "run": ("_run:run", "Run a pipeline, and show its progress."),
     "runs": ("_inspect:runs", "List runs, the most recently active first."),
     "show": ("_inspect:show", "Show a run and its steps."),
     "told": ("_told:told", "Show what a step was told of earlier steps."),
@@ -37,7 +39,7 @@ _COMMANDS = {
 def build_app() -> App:
     app = App(
         name="prefect-agentcore",
-        help="Inspect and continue agent pipelines.",
+        help="Run, inspect and continue agent pipelines.",
         version=lambda: version("prefect-agentcore"),
         result_action="return_value",
     )

@@ -14,7 +14,7 @@ from prefect_agentcore._locations import Store, locate_run, location_of, open_ru
 from prefect_agentcore.cli._assignments import answer_text, split_assignments, typed_value
 from prefect_agentcore.cli._inspect import print_run
 from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
-from prefect_agentcore.cli._options import JsonFlag, RunArgument, StoreOption
+from prefect_agentcore.cli._options import JsonFlag, Params, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines import Planned, plan_rerun, store_answers, wake_deployment
@@ -22,12 +22,6 @@ from prefect_agentcore.runs import Run, RunStatus, has_failures, record_of
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
-]
-Params = Annotated[
-    Sequence[str],
-    Parameter(
-        negative=(), json_list=False, help="A flow parameter as `NAME=VALUE` or `NAME=@FILE`. Repeatable."
-    ),
 ]
 Force = Annotated[bool, Parameter(negative=(), help="Run non-idempotent steps and calls again.")]
 

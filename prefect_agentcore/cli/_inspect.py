@@ -71,15 +71,7 @@ def show(
 
 def print_run(run: Run, *, json: bool, list_questions: bool = True, every_item: bool = False) -> None:
     if json:
-        steps = [{"label": label, **asdict(step)} for label, step in run.steps.items()]
-        print_json(
-            {
-                **summary(record_of(run).overview),
-                "steps": steps,
-                "questions": [_question_json(question) for question in run.questions],
-                "bill": asdict(run.bill),
-            }
-        )
+        print_json(run_json(run))
         return
     print_text(one_line(f"{run.name} ({run.pipeline}): {run.status}"))
     print_text(f"Run {run.id}, started {run.created:%Y-%m-%d %H:%M:%S} UTC")
@@ -94,6 +86,15 @@ def print_run(run: Run, *, json: bool, list_questions: bool = True, every_item: 
         print_table(["BILL", "PAID", "REUSED"], bill_rows(run.bill if every_item else summed_bill(run)))
     if run.questions and list_questions:
         print_text(f"\nWaiting for:\n{describe_questions(run.questions)}")
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    return {
+        **summary(record_of(run).overview),
+        "steps": [{"label": label, **asdict(step)} for label, step in run.steps.items()],
+        "questions": [_question_json(question) for question in run.questions],
+        "bill": asdict(run.bill),
+    }
 
 
 def _question_json(question: Question) -> dict[str, Any]:

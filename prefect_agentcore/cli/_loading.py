@@ -1,4 +1,4 @@
-"""Loading a run's pipeline from the local file that its record names."""
+"""Loading a pipeline from the local file that a person or a run's record names."""
 
 import os
 import sys
@@ -9,11 +9,11 @@ from typing import Any
 from prefect import Flow
 from prefect.flows import load_flow_from_entrypoint
 
-from prefect_agentcore._common import AgentcoreError, RunRefusedError
+from prefect_agentcore._common import AgentcoreError, InvalidInputError, RunRefusedError
 from prefect_agentcore._locations import load_block
 from prefect_agentcore.cli._assignments import typed_value
 from prefect_agentcore.cli._output import note
-from prefect_agentcore.pipelines import loading
+from prefect_agentcore.pipelines import is_pipeline, loading
 from prefect_agentcore.runs import Claim
 
 _ADVICE = "Name it with --entrypoint FILE:FLOW."
@@ -32,6 +32,26 @@ def load_pipeline(claim: Claim, entrypoint: str | None) -> Flow[..., Any]:
     note(f"Loading {file}:{flow_name}")
     if os.path.isdir(claim.cwd):
         os.chdir(claim.cwd)
+    return _load(file, flow_name)
+
+
+def load_entrypoint(entrypoint: str) -> Flow[..., Any]:
+    """The pipeline that a person has named as `FILE:FLOW`."""
+    name, _, flow_name = entrypoint.strip().rpartition(":")
+    if not (name and flow_name.isidentifier()):
+        raise InvalidInputError(
+            f"Name the pipeline as FILE:FLOW, as in pipeline.py:support, not {entrypoint!r}."
+        )
+    file = Path(name).expanduser().absolute()
+    if not file.is_file():
+        raise InvalidInputError(f"There is no file {file}.")
+    flow = _load(file, flow_name)
+    if not is_pipeline(flow):
+        raise InvalidInputError(f"{flow_name!r} is not a flow made by @pipeline.")
+    return flow
+
+
+def _load(file: Path, flow_name: str) -> Flow[..., Any]:
     token = loading.set(True)
     try:
         return _import(file, flow_name)

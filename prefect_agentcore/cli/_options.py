@@ -1,5 +1,6 @@
 """The options that every command takes."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,4 +12,10 @@ StoreOption = Annotated[
 ]
 RunArgument = Annotated[
     str, Parameter(help="A run's id, the start of it, its Prefect name, `last` or `last:PIPELINE`.")
+]
+Params = Annotated[
+    Sequence[str],
+    Parameter(
+        negative=(), json_list=False, help="A flow parameter as `NAME=VALUE` or `NAME=@FILE`. Repeatable."
+    ),
 ]

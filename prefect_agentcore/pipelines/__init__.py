@@ -2,7 +2,7 @@
 
 from prefect_agentcore._sources import listen
 from prefect_agentcore.pipelines._answering import answer, store_answers as store_answers
-from prefect_agentcore.pipelines._declare import Step, nested, step
+from prefect_agentcore.pipelines._declare import Step, is_pipeline as is_pipeline, nested, step
 from prefect_agentcore.pipelines._offline import (
     replay as replay,
     run_pipeline as run_pipeline,
@@ -15,9 +15,10 @@ from prefect_agentcore.pipelines._prefect import (
     wake_deployment as wake_deployment,
 )
 from prefect_agentcore.pipelines._resuming import arerun, aresume, plan_rerun as plan_rerun, rerun, resume
+from prefect_agentcore.pipelines._starting import start as start
 from prefect_agentcore.pipelines._state import State
 from prefect_agentcore.pipelines._step import StepContext
-from prefect_agentcore.pipelines._turn import Planned as Planned
+from prefect_agentcore.pipelines._turn import Planned as Planned, watcher as watcher
 
 listen()  # As early as can be, since the program's next import may read its prompts.
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from prefect_agentcore._common import InvalidInputError, RunRefusedError, holds_secret, settled
+from prefect_agentcore._common import InvalidInputError, RunRefusedError, settled
 from prefect_agentcore._locations import Store, locate_run, read_run
 from prefect_agentcore.pipelines._declare import PipelineFlow, cap_fault, definition_of
-from prefect_agentcore.pipelines._prefect import FlowCall, checked_parameters
+from prefect_agentcore.pipelines._prefect import FlowCall, bound_arguments, checked_parameters
 from prefect_agentcore.pipelines._turn import (
     Flags,
     Invocation,
@@ -270,23 +270,9 @@ class _FoundRun:
         return {name: value for name, value in self.overview.turn.claim.parameters.items() if name in taken}
 
     def arguments(self, given: Mapping[str, Any] | None) -> inspect.BoundArguments:
-        signature = inspect.signature(self.flow.fn)
-        restored = restored_parameters(self.flow, self.stored_parameters(), given or {})
-        bound = inspect.BoundArguments(signature, restored)
-        try:
-            if unknown := [name for name in bound.arguments if name not in signature.parameters]:
-                raise TypeError(f"it has no parameter {unknown[0]!r}")
-            signature.bind(*bound.args, **bound.kwargs)
-            checked = checked_parameters(self.flow, bound.arguments)
-        except TypeError as error:
-            raise RunRefusedError(
-                f"Cannot call {self.flow.name!r}: {error}\nUse --param, or parameters= in Python."
-            ) from None
-        # Prefect stores parameters as it is given them, so a secret that came as text must be wrapped first.
-        bound.arguments.update(
-            {name: checked[name] for name in bound.arguments if holds_secret(checked[name])}
+        return bound_arguments(
+            self.flow, restored_parameters(self.flow, self.stored_parameters(), given or {})
         )
-        return bound
 
 
 def _refuse_repeated_effects(source: RerunSource, flow: PipelineFlow) -> None:

@@ -140,6 +140,8 @@ from prefect_agentcore.runs._run import (
     matched_answers as matched_answers,
     overview_of as overview_of,
     record_of as record_of,
+    result_keys as result_keys,
+    written_keys as written_keys,
 )
 from prefect_agentcore.runs._run_record import (
     Overview as Overview,

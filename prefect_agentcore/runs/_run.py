@@ -13,7 +13,7 @@ from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
 from prefect_agentcore.runs._answers import match_answers
 from prefect_agentcore.runs._bill import read_bill
 from prefect_agentcore.runs._conversations import calls_behind
-from prefect_agentcore.runs._identity import Part, is_bookkeeping, label_of
+from prefect_agentcore.runs._identity import INPUT, Part, is_bookkeeping, label_of
 from prefect_agentcore.runs._log import commit_log, nesting
 from prefect_agentcore.runs._records import Question, RunStatus, StepRecord, Told, question_key
 from prefect_agentcore.runs._run_record import Overview, RunRecord
@@ -238,6 +238,21 @@ def matched_answers(
     if answers and has_failures(run) and (retry_failed or run.status != RunStatus.DONE):
         replaceable = record.store.folder.answers().replaceable(record.steps)
     return match_answers(run.questions, answers, replaceable)
+
+
+def written_keys(run: Run, *, by_last_steps: bool = False) -> list[str]:
+    """The keys of the state that its steps wrote, or only the steps that no other follows."""
+    record = record_of(run)
+    followed = {name for parents in record.overview.turn.claim.after.values() for name in parents}
+    left_out = {INPUT, *(followed if by_last_steps else ())}
+    commits = (each for each in record.commits if len(each.step) == 1 and each.step[0].name not in left_out)
+    return list(dict.fromkeys(write.key for commit in commits for write in commit.writes))
+
+
+def result_keys(run: Run) -> list[str]:
+    """Those that the last steps wrote, or if they wrote none, those of all steps."""
+    keys = written_keys(run, by_last_steps=True) or written_keys(run)
+    return [key for key in keys if key in run.state]
 
 
 def has_failures(run: Run) -> bool:

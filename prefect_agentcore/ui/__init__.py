@@ -23,6 +23,7 @@ from prefect_agentcore.ui._server_faults import is_server_fault as is_server_fau
 from prefect_agentcore.ui._story import TaskRuns as TaskRuns
 from prefect_agentcore.ui._temporary_server import (
     note_ended as note_ended,
+    prepare_temporary_server as prepare_temporary_server,
     wait_until_recorded as wait_until_recorded,
 )
 from prefect_agentcore.ui._trace import (

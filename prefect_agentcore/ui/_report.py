@@ -9,7 +9,6 @@ from typing import Any
 
 from prefect_agentcore._common import first_names
 from prefect_agentcore.runs import (
-    INPUT,
     Part,
     RunStatus,
     StepId,
@@ -19,6 +18,8 @@ from prefect_agentcore.runs import (
     by_group,
     label_of,
     names_of,
+    result_keys,
+    written_keys,
 )
 from prefect_agentcore.ui._cards import tickets_table
 from prefect_agentcore.ui._events import OUTCOMES
@@ -120,17 +121,7 @@ def _next_move(story: Story) -> Iterator[str]:
 
 def _result(story: Story, excerpts: Excerpts) -> Iterator[str]:
     """What the last steps wrote. The rest of what the steps wrote is folded."""
-    after = story.overview.turn.claim.after
-    have_successors = {name for parents in after.values() for name in parents}
-    last: dict[str, None] = {}
-    every: dict[str, None] = {}
-    for record in story.record.commits:
-        name = record.step[0].name
-        if len(record.step) == 1 and name != INPUT:
-            keys = dict.fromkeys(write.key for write in record.writes)
-            every |= keys
-            if name not in have_successors:
-                last |= keys
+    every = written_keys(story.run)
     if not every:
         return
     yield "### Result"
@@ -138,7 +129,7 @@ def _result(story: Story, excerpts: Excerpts) -> Iterator[str]:
         yield f"Its steps wrote {escape(excerpts.exact(first_names(every, 30), 3000))}."
         return
     state = story.run.state
-    result = {key: state[key] for key in last or every if key in state}
+    result = {key: state[key] for key in result_keys(story.run)}
     yield from values_markdown(result, excerpts)
     if rest := {key: state[key] for key in every if key in state and key not in result}:
         yield fold("What earlier steps wrote", page(values_markdown(rest, excerpts)))

@@ -1,7 +1,4 @@
-"""Prefect's temporary server records task runs a little late, and ends with the process.
-
-Ended too soon, it loses them and prints a long traceback. So a run waits for its last task to be recorded.
-"""
+"""Prefect's temporary server, which a run starts when no other is set, and which ends with the process."""
 
 import time
 from collections import deque
@@ -14,7 +11,24 @@ from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 
 _MAX_SECONDS = 15
+_STARTUP_SECONDS = 300
 _last_ended: deque[UUID] = deque(maxlen=1)
+
+
+def prepare_temporary_server() -> None:
+    """Change two of Prefect's defaults for it. No code of ours runs between a flow's call and its start.
+
+    Its first start makes a database, and may outlast the default time-out. Its telemetry service writes to
+    that database meanwhile, and prints a traceback when it cannot.
+    """
+    settings = get_current_settings()
+    if settings.api.url:
+        return
+    server = settings.server
+    if "startup_timeout_seconds" not in server.ephemeral.model_fields_set:
+        server.ephemeral.startup_timeout_seconds = _STARTUP_SECONDS
+    if "analytics_enabled" not in server.model_fields_set:
+        server.analytics_enabled = False
 
 
 def note_ended(task_run_id: UUID) -> UUID:
@@ -23,6 +37,7 @@ def note_ended(task_run_id: UUID) -> UUID:
 
 
 def wait_until_recorded() -> None:
+    """It records task runs a little late. Ended too soon, it loses them and prints a long traceback."""
     if get_current_settings().api.url or not _last_ended:
         return
     task_run_id, deadline = _last_ended[0], time.monotonic() + _MAX_SECONDS

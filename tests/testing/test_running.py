@@ -18,7 +18,7 @@ from prefect_agentcore import (
     step,
 )
 from prefect_agentcore.agents import permit
-from prefect_agentcore.errors import InvalidInputError, StateError
+from prefect_agentcore.errors import InvalidInputError, RunRefusedError, StateError
 from prefect_agentcore.permissions import ToolCall
 from prefect_agentcore.testing import run_pipeline, run_step
 from tests.support.pipelines import flow_of, python, statuses, write_script
@@ -117,7 +117,7 @@ def test_parameters_are_validated_and_secrets_kept_out_of_the_state():
     with pytest.raises(StateError, match="secret"):
         run_pipeline(typed, parameters={"plan": {"title": "a"}, "key": "hunter22"})
     for parameters in ({}, {"plan": 3}, {"plan": {"title": "a"}, "cuont": 1}):
-        with pytest.raises(InvalidInputError, match="Cannot call 'typed'"):
+        with pytest.raises(RunRefusedError, match="Cannot call 'typed'"):
             run_pipeline(typed, parameters=parameters)
 
 

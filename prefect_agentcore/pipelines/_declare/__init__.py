@@ -7,6 +7,7 @@ from prefect_agentcore.pipelines._declare._definition import (
     Results as Results,
     definition_of as definition_of,
     explicit_version as explicit_version,
+    is_pipeline as is_pipeline,
     ordered_steps as ordered_steps,
     seed_recipe as seed_recipe,
 )

@@ -120,11 +120,16 @@ def seed_recipe(path: str, name: str) -> str:
     return f"{path}(seed){name}"
 
 
-def definition_of(flow: object) -> Definition:
-    # It hangs on the function, because `with_options()` makes a new flow from that alone.
+def is_pipeline(flow: object) -> bool:
+    # The definition hangs on the function, because `with_options()` makes a new flow from that alone.
     definition = getattr(getattr(flow, "fn", None), DEFINITION_ATTRIBUTE, None)
-    if not isinstance(flow, PipelineFlow) or not isinstance(definition, Definition):
+    return isinstance(definition, Definition) and isinstance(flow, PipelineFlow)
+
+
+def definition_of(flow: Any) -> Definition:
+    if not is_pipeline(flow):
         raise InvalidInputError(f"{getattr(flow, '__name__', flow)!r} is not a flow made by @pipeline.")
+    definition: Definition = getattr(flow.fn, DEFINITION_ATTRIBUTE)
     return definition
 
 

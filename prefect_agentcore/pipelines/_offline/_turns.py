@@ -18,7 +18,7 @@ from prefect_agentcore._settings import work_home
 from prefect_agentcore.blocks import ResultsLedger
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines._declare import Definition, PipelineFlow, definition_of
-from prefect_agentcore.pipelines._prefect import checked_parameters, without_run_logger
+from prefect_agentcore.pipelines._prefect import bound_arguments, checked_parameters, without_run_logger
 from prefect_agentcore.pipelines._turn import InProcess, Invocation, Turn, TurnRequest, TurnResult
 from prefect_agentcore.runs import Question, Run, RunStatus, checked_answer, describe_questions
 
@@ -64,16 +64,9 @@ class OfflineRun:
         )
 
     def _arguments(self) -> inspect.BoundArguments:
-        signature = inspect.signature(self.flow.fn)
-        try:
-            if unknown := [name for name in self.parameters if name not in signature.parameters]:
-                raise TypeError(f"it has no parameter {unknown[0]!r}")
-            bound = inspect.BoundArguments(signature, dict(self.parameters))
-            signature.bind(*bound.args, **bound.kwargs)
-            bound.apply_defaults()
-            bound.arguments.update(checked_parameters(self.flow, bound.arguments))
-        except TypeError as error:
-            raise InvalidInputError(f"Cannot call {self.flow.name!r}: {error}. See parameters=.") from None
+        bound = bound_arguments(self.flow, self.parameters)
+        bound.apply_defaults()
+        bound.arguments.update(checked_parameters(self.flow, bound.arguments))
         return bound
 
     def _turn(self, arguments: inspect.BoundArguments, store: str, last: int) -> Turn:

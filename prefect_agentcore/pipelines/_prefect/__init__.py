@@ -5,6 +5,7 @@ from prefect_agentcore.pipelines._prefect._flow_runs import loading as loading
 from prefect_agentcore.pipelines._prefect._flows import (
     FLOW_OPTIONS as FLOW_OPTIONS,
     FlowDecorator as FlowDecorator,
+    bound_arguments as bound_arguments,
     checked_parameters as checked_parameters,
     make_flow as make_flow,
     task_option_faults as task_option_faults,

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, Protocol, overload
 from prefect import Flow
 from prefect.exceptions import ParameterTypeError
 
+from prefect_agentcore._common import RunRefusedError, holds_secret
 from prefect_agentcore.pipelines._declare import (
     DEFINITION_ATTRIBUTE,
     Definition,
@@ -18,11 +19,12 @@ from prefect_agentcore.pipelines._declare import (
     TaskStep,
     validated,
 )
+from prefect_agentcore.pipelines._prefect._drawing import draw, is_being_drawn
 from prefect_agentcore.pipelines._prefect._flow_runs import run_flow, run_flow_async
 from prefect_agentcore.pipelines._prefect._secret_flows import SecretFlow, secret_types
 from prefect_agentcore.pipelines._prefect._tasks import task_of
 from prefect_agentcore.runs import Run
-from prefect_agentcore.ui import agentcore_lost
+from prefect_agentcore.ui import agentcore_lost, prepare_temporary_server
 
 P = ParamSpec("P")
 
@@ -41,12 +43,17 @@ class FlowDecorator(Protocol):
 
 
 def make_flow(definition: Definition, options: Mapping[str, Any]) -> Flow[..., Any]:
+    prepare_temporary_server()
     function = definition.function
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        if is_being_drawn():
+            return draw(definition)
         return run_flow(lambda: function(*args, **kwargs))
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
+        if is_being_drawn():
+            return draw(definition)
         loop = asyncio.get_running_loop()
         return await run_flow_async(
             lambda: asyncio.run_coroutine_threadsafe(function(*args, **kwargs), loop).result()
@@ -77,3 +84,21 @@ def checked_parameters(flow: PipelineFlow, parameters: Mapping[str, Any]) -> Map
         return validated(flow, parameters)
     except ParameterTypeError as error:
         raise TypeError(str(error)) from None
+
+
+def bound_arguments(flow: PipelineFlow, parameters: Mapping[str, Any]) -> inspect.BoundArguments:
+    """The arguments for a call of the flow. Ones that do not fit are refused before there is a flow run."""
+    signature = inspect.signature(flow.fn)
+    bound = inspect.BoundArguments(signature, dict(parameters))
+    try:
+        if unknown := [name for name in parameters if name not in signature.parameters]:
+            raise TypeError(f"it has no parameter {unknown[0]!r}")
+        signature.bind(*bound.args, **bound.kwargs)
+        checked = checked_parameters(flow, bound.arguments)
+    except TypeError as error:
+        raise RunRefusedError(
+            f"Cannot call {flow.name!r}: {error}\nUse --param, or parameters= in Python."
+        ) from None
+    # Prefect stores parameters as it is given them, so a secret that came as text must be wrapped first.
+    bound.arguments.update({name: checked[name] for name in bound.arguments if holds_secret(checked[name])})
+    return bound

@@ -17,3 +17,4 @@ from prefect_agentcore.pipelines._turn._parameters import (
 from prefect_agentcore.pipelines._turn._port import Invocation as Invocation
 from prefect_agentcore.pipelines._turn._rerun_source import RerunSource as RerunSource
 from prefect_agentcore.pipelines._turn._turn import Turn as Turn, TurnResult as TurnResult
+from prefect_agentcore.pipelines._turn._watching import watcher as watcher

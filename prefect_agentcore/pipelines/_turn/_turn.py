@@ -7,7 +7,7 @@ import contextvars
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from prefect_agentcore._common import AgentcoreError, encode
@@ -28,7 +28,7 @@ from prefect_agentcore.pipelines._turn._outcomes import Failure, Outcome
 from prefect_agentcore.pipelines._turn._port import Invocation, Orchestrator
 from prefect_agentcore.pipelines._turn._scheduler import Scheduler
 from prefect_agentcore.pipelines._turn._tracking import workspace_of
-from prefect_agentcore.pipelines._turn._watching import TurnWatch
+from prefect_agentcore.pipelines._turn._watching import TurnWatch, watcher
 from prefect_agentcore.runs import (
     Answers,
     Ending,
@@ -73,6 +73,7 @@ class Turn:
         timeout = invocation.timeout_seconds
         self._stop = StopSignal(deadline=time.time() + timeout if timeout else None)
         self._has_claimed = False
+        self._watcher = watcher.get()
 
     def take(self) -> TurnResult:
         """Run until nothing more can run. A failed step is a result. Only a fault of the run is raised."""
@@ -159,7 +160,8 @@ class Turn:
         watch = TurnWatch(opening, setup, log, scheduler.widths)
 
         def work() -> TurnResult:
-            with self._orchestrator.showing(watch.progress):
+            watching = self._watcher(watch.progress) if self._watcher else nullcontext()
+            with self._orchestrator.showing(watch.progress), watching:
                 try:
                     with tracking:  # The folder is free before the run says that it has ended.
                         outcome = asyncio.run(scheduler.run(initial))
@@ -216,7 +218,9 @@ class Turn:
         """Work in another thread, so that a signal lands here and never halfway through a commit."""
 
         def as_owner() -> TurnResult:
+            # A step may call another pipeline, which is a run of its own.
             requested.set(None)
+            watcher.set(None)
             with ownership:
                 return work()
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 
 from prefect_agentcore.pipelines._step import Setup
 from prefect_agentcore.pipelines._turn._log import TurnLog
@@ -19,6 +21,11 @@ from prefect_agentcore.runs import (
     Trail,
     TurnRecord,
 )
+
+watcher: ContextVar[Callable[[Callable[[], Progress]], AbstractContextManager[None]] | None] = ContextVar(
+    "agentcore_watcher", default=None
+)
+"""Set by whoever calls a flow and wants to show its turns, as `Orchestrator.showing` does."""
 
 
 class TurnWatch:
