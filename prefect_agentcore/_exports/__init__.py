@@ -10,5 +10,6 @@ from prefect_agentcore._exports._documents import (
 )
 from prefect_agentcore._exports._exporting import export_of as export_of
 from prefect_agentcore._exports._files import copy_project as copy_project, write_files as write_files
-from prefect_agentcore._exports._network import refuse_connections as refuse_connections
+from prefect_agentcore._exports._network import without_network as without_network
+from prefect_agentcore._exports._paths import moved as moved
 from prefect_agentcore._exports._playback import RunPlayback as RunPlayback

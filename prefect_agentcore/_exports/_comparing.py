@@ -49,10 +49,19 @@ def difference(recorded: Any, today: Any) -> str:
     diff = difflib.unified_diff(
         list(_lines(recorded)), list(_lines(today)), "recorded", "today", n=2, lineterm=""
     )
-    lines = ["…" if line.startswith("@@") else first_chars(line, _MAX_LINE_CHARS) for line in diff]
+    return _cut(["…" if line.startswith("@@") else line for line in diff])
+
+
+def shown(value: Any) -> str:
+    """A value's lines, where there is nothing to compare it with."""
+    return _cut([f"  {line}" for line in _lines(value)])
+
+
+def _cut(lines: list[str]) -> str:
+    kept = [first_chars(line, _MAX_LINE_CHARS) for line in lines[:_MAX_LINES]]
     if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES:] = [f"… and {len(lines) - _MAX_LINES:,} more lines."]
-    return printable("\n".join(lines))
+        kept.append(f"… and {len(lines) - _MAX_LINES:,} more lines.")
+    return printable("\n".join(kept))
 
 
 def _lines(value: Any, path: str = "") -> Iterator[str]:
@@ -67,4 +76,4 @@ def _lines(value: Any, path: str = "") -> Iterator[str]:
         yield f"{path}:"
         yield from (f"    {line}" for line in value.split("\n"))
     else:
-        yield f"{path}: {json.dumps(value, ensure_ascii=False)}"
+        yield f"{path}: {json.dumps(value, ensure_ascii=False)}".removeprefix(": ")

@@ -60,6 +60,8 @@ class ExportedCall:
     inner: tuple[str, ...] = ()
     files: Files = field(default_factory=dict)
     """What a tool did to a tracked work folder."""
+    is_needed: bool = False
+    """Whether the step's result surely rests on it, so that a replay which does not make it differs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,8 @@ class StepResult:
     given: str = ""
     reads: dict[str, str] = field(default_factory=dict)
     """By key, the digest of what it read. `Export.values` has the values."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """The digests of the project's files that it read and left alone."""
     writes: tuple[Write, ...] = ()
     files: Files = field(default_factory=dict)
 
@@ -78,6 +82,8 @@ class ExportedStep:
     """One step, item or round."""
 
     step: StepId
+    asked: tuple[str, ...] = ()
+    """The ids of the questions that its own code asked, if it finished."""
     calls: tuple[ExportedCall, ...] = ()
     has_unseen_calls: bool = False
     """Whether it called a model in a way that cannot be played back."""
@@ -96,12 +102,10 @@ class Export:
     pipeline: str
     run_id: str
     workdir: str
+    is_done: bool = True
     work_home: str = ""
     """With `track_files`, where the run had its private folders."""
     parameters: dict[str, Parameter] = field(default_factory=dict)
-    code: str = ""
-    """The fingerprint of the pipeline's function, which gave `initial`."""
-    initial: dict[str, Any] = field(default_factory=dict)
     answers: tuple[Answer, ...] = ()
     open_questions: tuple[tuple[str, str], ...] = ()
     """The step and the id of each question that was still unanswered."""
@@ -123,6 +127,12 @@ def read_export(path: str | Path) -> Export:
         raise InvalidInputError(
             f"{path} is not a whole export. Make one with `prefect-agentcore export RUN FILE`."
         ) from None
+
+
+def effects_of(answer: Any) -> dict[str, Any] | None:
+    """Those of a tool's outcome. None for any other answer."""
+    is_outcome = isinstance(answer, dict) and answer.get("kind") in ("returned", "retry", "failed")
+    return answer.get("effects", {}) if is_outcome else None
 
 
 def check_size(size: int) -> None:

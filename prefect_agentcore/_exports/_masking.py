@@ -4,7 +4,7 @@ A run's record holds no secret parameter. But a tool may have read a key, and it
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from prefect_agentcore._common import Secrets
@@ -14,13 +14,12 @@ from prefect_agentcore.permissions import find_credentials
 
 def without_secrets(export: dict[str, Any], warn: Callable[[str], None]) -> Any:
     """The export's JSON, without the secrets of the environment or anything that is plainly a credential."""
-    plain = {found for text in _texts(export) for found in find_credentials(text)}
-    known = with_environment(Secrets(tuple(plain)))
+    known = with_environment(Secrets(tuple(find_credentials(export))))
     text = json.dumps(export)
     secrets = Secrets(tuple(value for value in known.values if Secrets((value,)).occur_in_json(text)))
     if not secrets.values:
         return export
-    warn(f"{len(secrets.values)} secret(s) are masked. A replay gives steps the mask in their place.")
+    warn(f"{len(secrets.values)} secret(s) are masked. One that does not look like a secret is not.")
     for step in export.get("steps", ()):
         for call in step.get("calls", ()):
             # A stream's events are compressed, and may cut a secret in two.
@@ -32,13 +31,3 @@ def without_secrets(export: dict[str, Any], warn: Callable[[str], None]) -> Any:
                 warn("A streamed answer holds a secret, so it is left out, and its replay will fail.")
                 call["answer"] = None
     return secrets.mask_json(export)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from _texts([*value, *value.values()])
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item)

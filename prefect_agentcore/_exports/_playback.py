@@ -7,10 +7,13 @@ import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from prefect_agentcore._exports._comparing import difference, distance, fits
-from prefect_agentcore._exports._documents import Export, ExportedStep, whole_requests
+from prefect_agentcore._exports._comparing import difference, distance, fits, shown
+from prefect_agentcore._exports._documents import Export, ExportedStep, effects_of, whole_requests
 from prefect_agentcore._exports._files import write_files
+from prefect_agentcore._exports._paths import moved, with_texts
+from prefect_agentcore._settings import work_home
 from prefect_agentcore.results import Contribution
 from prefect_agentcore.runs import Call, Request, StepId, label_of
 
@@ -19,15 +22,20 @@ class RunPlayback:
     """One replay of an export, through all its turns.
 
     Attributes:
+        run_id: The replay's own.
+        workdir: The folder that it works in, once there is one.
         mismatches: Each way in which today's code has departed from the recording, by label.
-        renamed: For each name that is new in this replay, such as its folder's, the recorded one.
+        used: The labels of the steps whose results have stood in, and each label and id that was asked.
     """
 
-    def __init__(self, export: Export, *, is_offline: bool) -> None:
-        self.is_offline = is_offline
+    def __init__(self, export: Export) -> None:
+        self.export = export
+        self.run_id = str(uuid4())
+        self.workdir = Path(export.workdir)
         self.mismatches: dict[str, str] = {}
-        self.renamed: dict[str, str] = {}
+        self.used: set[str | tuple[str, str]] = set()
         self.steps: Mapping[StepId, ExportedStep] = {each.step: each for each in export.steps}
+        self._work_home = str(work_home())
         self._playbacks: dict[StepId, StepPlayback] = {}
 
     def of_step(self, step: StepId) -> StepPlayback:
@@ -36,16 +44,34 @@ class RunPlayback:
         return self._playbacks[step]
 
     def as_recorded(self, text: str) -> str:
-        for today, recorded in self.renamed.items():
+        """With the recorded run's folders and id in place of the replay's. The text may be JSON."""
+        export = self.export
+        renamed = {
+            str(self.workdir): export.workdir,
+            self._work_home: export.work_home or self._work_home,
+            self.run_id: export.run_id,
+        }
+        for today, recorded in renamed.items():
             text = text.replace(today, recorded).replace(json.dumps(today)[1:-1], json.dumps(recorded)[1:-1])
         return text
 
     def json_as_recorded(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {self.as_recorded(name): self.json_as_recorded(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.json_as_recorded(item) for item in value]
-        return self.as_recorded(value) if isinstance(value, str) else value
+        return with_texts(value, self.as_recorded)
+
+    def json_as_today(self, value: Any) -> Any:
+        """So that a step which follows a recorded path stays in the copy."""
+        return moved(value, self.export.workdir, str(self.workdir))
+
+    def note_what_was_left_out(self) -> None:
+        """After a replay that ran to its end: each thing that the recorded run did, and this one did not."""
+        for recorded in self.steps.values():
+            label = label_of(recorded.step)
+            if recorded.result and label not in self.used:
+                self.note_mismatch(label, "no longer runs")
+            for id in recorded.asked:
+                if (label, id) not in self.used:
+                    self.note_mismatch(label, f"no longer asks {id!r}")
+            self.of_step(recorded.step).note_unused_call()
 
     def note_mismatch(self, label: str, what: str, diff: str = "") -> None:
         """`what` goes on from the step's name. The first of a step is the cause of the others."""
@@ -56,13 +82,13 @@ class StepPlayback:
     """The recorded calls of one step. It is the `Playback` of that step's call log."""
 
     def __init__(self, run: RunPlayback, recorded: ExportedStep) -> None:
-        self.is_offline = run.is_offline
         self.as_recorded = run.as_recorded
         self._run = run
         self._recorded = recorded
         self._calls = {call.key: call for call in recorded.calls}
         self._unclaimed = dict(whole_requests(recorded.calls))
         self._claimed: dict[str, str] = {}
+        self._found: set[str] = set()
         self._lock = threading.Lock()
 
     @property
@@ -73,11 +99,13 @@ class StepPlayback:
         call = self._calls.get(key)
         if call is None:
             return None
+        self._found.add(key)
+        is_a_tools = effects_of(call.answer) is not None
         return Call(
             step=self._recorded.step,
             execution="",
             key=key,
-            answer=call.answer,
+            answer=self._run.json_as_today(call.answer) if is_a_tools else call.answer,
             model=call.model,
             usage=call.usage,
             inner=call.inner,
@@ -108,10 +136,22 @@ class StepPlayback:
     def note_mismatch(self, what: str) -> None:
         self._run.note_mismatch(label_of(self._recorded.step), what)
 
+    def note_unused_call(self) -> None:
+        label = label_of(self._recorded.step)
+        for key, call in self._calls.items():
+            if not call.is_needed or key in self._found:
+                continue
+            if key in self._unclaimed:
+                self._run.note_mismatch(label, "no longer sends this request", shown(self._unclaimed[key]))
+            else:
+                self._run.note_mismatch(
+                    label, "no longer makes the call that gave", shown(call.answer.get("value"))
+                )
+
     def _note_other_request(self, today: dict[str, Any]) -> None:
         closest = _closest(self._unclaimed.values(), today)
         if closest is None:
-            what, diff = "sends a request more than the recorded run did", difference({}, today)
+            what, diff = "sends a request more than the recorded run did", shown(today)
         else:
             what, diff = "sends a request that differs from the recorded one", difference(closest, today)
         self._run.note_mismatch(label_of(self._recorded.step), what, diff)

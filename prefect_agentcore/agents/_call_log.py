@@ -299,7 +299,9 @@ class CallLog:
                 with self._lock:
                     self.replayed += call.usage
                     self._add_to_model(call.model, call.usage)
-            self._writer.add(replace(self._blank, model=call.model, usage=call.usage, replayed=True))
+            self._writer.add(
+                replace(self._blank, key=call.key, model=call.model, usage=call.usage, replayed=True)
+            )
         for key in call.inner:
             self.repeats.skip(key)
             if inner := self.find(key):

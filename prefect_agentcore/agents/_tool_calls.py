@@ -110,7 +110,8 @@ def _refuse_in_a_replay(step: RunningStep, name: str, *, durable: bool) -> None:
     """A tool that runs in every attempt is in no record, so it runs there too."""
     if durable:
         step.calls.refuse_in_a_replay(
-            f"calls {name}(), and the recorded run has no result for those arguments"
+            f"calls {name}(), and the recorded run has no result for those arguments. "
+            "A call that raised has none"
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect import Flow
+from prefect.exceptions import MissingFlowError
 from prefect.flows import load_flow_from_entrypoint
 
 from prefect_agentcore._common import AgentcoreError, InvalidInputError, RunRefusedError
@@ -57,6 +58,8 @@ def _load(file: Path, flow_name: str) -> Flow[..., Any]:
         return _import(file, flow_name)
     except AgentcoreError:
         raise
+    except MissingFlowError:
+        raise RunRefusedError(f"Cannot load {file}:{flow_name}. It is no flow made by @pipeline.") from None
     except Exception as error:
         cause = error.__cause__ or error
         raise RunRefusedError(f"Cannot load {file}:{flow_name}. {type(cause).__name__}: {cause}") from error

@@ -19,7 +19,7 @@ from prefect_agentcore.runs import Progress, StepStatus, total
 
 _SECONDS = 0.25
 _SHARE_OF_THE_TIME = 0.05
-_PREFECTS_ENGINES = ("flow_engine", "task_engine")
+_PREFECTS_ENGINES = ("flow_engine", "task_engine", "flows")
 
 
 @contextmanager

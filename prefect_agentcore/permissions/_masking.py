@@ -24,6 +24,14 @@ _CREDENTIALS = [
         r"[\w-]{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     ),
 ]
+_FIELD = r"(?:api_?key|(?:access|refresh|id)_?token|client_?secret|password)"
+_CREDENTIAL_FIELD = re.compile(_FIELD, re.IGNORECASE)
+_NAMED_CREDENTIAL = re.compile(
+    rf"""(?:\bBearer +|(?:SECRET|PASSWORD|TOKEN|_KEY)[A-Z_]{{0,30}}=["']?|"{_FIELD}": ?")([^\s"']+)"""
+)
+_OPAQUE = re.compile(r"(?=\D*\d)[^\s(){}<>\[\]$]{8,}")
+"""Text with a digit, that is no call or template."""
+_PLACEHOLDER = re.compile(r"(?i)pass(?:word)?|pwd|[${<].*")
 _SHAPES = [
     *_CREDENTIALS,
     re.compile(r"(?i)\b(?:bearer|authorization: *(?:basic|token)) +([\w.~+/=-]{4,})"),
@@ -47,9 +55,19 @@ def mask_secrets(value: Any, known: Iterable[str] = ()) -> Any:
     return _masked(value, sorted(found.union(filter(None, known)), key=len, reverse=True))
 
 
-def find_credentials(text: str) -> set[str]:
-    """What can only be a secret, such as a provider's key. A name like `password =` is common in code."""
-    found = {match[1] for shape in _CREDENTIALS for match in shape.finditer(text)}
+def find_credentials(value: Any) -> set[str]:
+    """What can only be a secret in a JSON value. It leaves `password = x`, which is common in code."""
+    if isinstance(value, list):
+        return {found for item in value for found in find_credentials(item)}
+    if isinstance(value, dict):
+        named = (item for name, item in value.items() if _CREDENTIAL_FIELD.fullmatch(name))
+        found = {item for item in named if isinstance(item, str) and _OPAQUE.fullmatch(item)}
+        return found | find_credentials([*value, *value.values()])
+    if not isinstance(value, str):
+        return set()
+    found = {match[1] for shape in _CREDENTIALS for match in shape.finditer(value)}
+    found |= {match[1] for match in _NAMED_CREDENTIAL.finditer(value) if _OPAQUE.fullmatch(match[1])}
+    found = {each for each in found if not _PLACEHOLDER.fullmatch(each)}
     # A URL's password may be a plain word, which is no secret where it stands elsewhere.
     words = {each for each in found if len(each) < _MIN_REPEATED_CHARS or re.fullmatch("[a-z]+", each)}
     return (found - words) | {f":{word}@" for word in words}

@@ -49,6 +49,7 @@ class Call:
     request: StoredRequest | None = None
     usage: Usage = field(default_factory=Usage)
     replayed: bool = False
+    """It only notes that the answer under `key` was used again, and has no answer of its own."""
     volatile: bool = False
     """Its answer depends on more than its request, as a tool's does."""
     basis: str = ""

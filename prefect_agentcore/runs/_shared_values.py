@@ -42,7 +42,8 @@ class Packer:
     def add(self, name: str, value: Any) -> None:
         """Put a value in the table under a name that the caller has made from its content."""
         if not self._has(name):
-            self.new[name] = self.pack(value)
+            packed = self.pack(value)
+            self.new.setdefault(name, packed)  # Packing a long text has stored it under this very name.
 
     def _reference(self, packed: Any) -> dict[str, str]:
         name = digest_text(json.dumps(packed))

@@ -411,3 +411,15 @@ def test_a_sub_agent_on_our_client_that_shares_its_parents_usage_is_billed_once(
         return (await inner.run("Help.", usage=ctx.usage)).output
 
     assert billed(flow_of(agent_step(agent))().bill.paid) == counted(stub) == (3, 300, 30)
+
+
+@pytest.mark.parametrize("prompt", ["Go.", "word " * 100])
+def test_a_prompt_that_is_plain_text_is_stored_whole(prompt, serve):
+    serve("Done.")
+
+    @step
+    def draft(ctx):
+        for _ in range(2):
+            client_for("responses").responses.create(model=GPT, input=prompt)
+
+    assert [request["messages"] for request in flow_of(draft)().told("draft").requests] == [[prompt]] * 2

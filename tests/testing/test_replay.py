@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
-import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from openai import OpenAI
+from openai import BadRequestError, OpenAI
 from pydantic import BaseModel, SecretStr
 
 from prefect_agentcore import (
@@ -29,6 +30,7 @@ from prefect_agentcore.testing import replay
 from tests.promises.format1.agents import analysis
 from tests.promises.stores import load, unpack
 from tests.support.frameworks import WAYS, Claude, PydanticAI
+from tests.support.openai_stub import Reply
 from tests.support.pipelines import flow_of, statuses
 from tests.support.plain_clients import APIS, ask, client_for
 from tests.support.provider_stub import ProviderStub, turns
@@ -320,13 +322,15 @@ def test_a_batch_keeps_its_failures_and_a_rerun_its_sources_calls(record):
     @step(for_each="items", max_failures=1)
     def label(ctx):
         assert ctx.item not in broken
-        return ask(client_for("chat"), "chat", ctx.item)
+        return ask(client_for("chat"), "chat", ctx.item + ctx.run_id)
 
     @pipeline(steps=[label, asking(lambda ctx: str(ctx.state["label"]), after=label)])
     def batch():
-        return {"items": ["a", "b"], "started": time.time()}
+        return {
+            "items": ["a", "b"],
+        }
 
-    recorded, file = record(lambda: rerun(batch, batch().id, from_step="draft"), "A", "first", "A", "second")
+    recorded, file = record(lambda: rerun(batch, batch().id, from_step="draft"), "A", "first", "second")
     broken.clear()
     run = replay(batch, file)
     assert (run.state, statuses(run)["label[b]"]) == (recorded.state, "failed")
@@ -347,14 +351,164 @@ def test_a_failed_run_can_be_replayed_until_the_fix_works(record):
     assert replay(flow(float), file).state == {"n": 1.5}
 
 
+def test_the_replay_of_a_failed_run_goes_as_far_as_its_calls(record):
+    def flow(parse):
+        count = step(lambda ctx: {"n": parse("1.5")}, name="count")
+        return flow_of(count, asking(lambda ctx: "Go on.", after=count))
+
+    _, file = record(lambda: flow(int)(return_state=True) and open_run("last"))
+    run = replay(flow(float), file)
+    assert (run.state, run.status) == ({"n": 1.5}, "stopped")
+
+
+@pytest.mark.parametrize(
+    ("dropped", "message"),
+    [
+        ("check", r"(?s)no longer sends this request.*Is it safe"),
+        ("mail", 'no longer makes the call that gave.\n  "mailed"'),
+        ("ask", "no longer asks 'go'"),
+        ("send", "'send' no longer runs"),
+    ],
+)
+def test_what_the_code_no_longer_does_fails_the_replay(dropped, message, record):
+    @durable(idempotent=False)
+    def mail() -> str:
+        return "mailed"
+
+    def flow(dropped=None):
+        def work(ctx):
+            dropped == "check" or ask(client_for("chat"), "chat", "Is it safe?")
+            dropped == "mail" or mail()
+            dropped == "ask" or ctx.ask("go", "Go?")
+
+        send = step(lambda ctx: None, name="send", idempotent=False, when=lambda state: dropped != "send")
+        return flow_of(step(work), send)
+
+    _, file = record(answering(flow(), True), "Yes.")
+    assert replay(flow(), file).status == "done"
+    with pytest.raises(ReplayError, match=message):
+        replay(flow(dropped), file)
+
+
+def test_calls_that_a_fix_made_useless_are_not_missed(record):
+    def flow(prompt):
+        return flow_of(step(lambda ctx: {"n": int(ask(client_for("chat"), "chat", prompt))}, name="count"))
+
+    def start():
+        flow("How many?")(return_state=True)
+        return resume(flow("How many, in digits?"), "last")
+
+    _, file = record(start, "two", "2")
+    assert replay(flow("How many, in digits?"), file).state == {"n": 2}
+
+
+def test_a_step_that_went_on_after_a_refused_request_gives_its_recorded_result(record, capsys):
+    @step
+    def careful(ctx):
+        try:
+            return {"text": ask(client_for("chat"), "chat", "Long.")}
+        except BadRequestError:
+            return {"text": ask(client_for("chat"), "chat", "Short.")}
+
+    _, file = record(flow_of(careful), Reply(status=400), "Fine.")
+    assert "cannot be replayed" in capsys.readouterr().err
+    assert replay(flow_of(careful), file).state == {"text": "Fine."}
+
+
+def test_a_thread_of_the_steps_own_reaches_nothing(record):
+    with ProviderStub("Live.") as stub:
+
+        @step
+        def threaded(ctx):
+            client = client_for("chat", base_url=stub.url, max_retries=0)
+            with ThreadPoolExecutor() as pool, suppress(Exception):
+                pool.submit(ask, client, "chat").result()
+
+        _, file = record(flow_of(threaded))
+        with pytest.raises(ReplayError, match="copy_context"):
+            replay(flow_of(threaded), file)
+        assert len(stub.requests) == 1
+
+
+def test_the_pipelines_function_runs_on_todays_files_and_parameters(record):
+    @pipeline(steps=[asking(lambda ctx: ctx.state["prompt"])])
+    def prompted(topic: str):
+        return {"prompt": Path("prompt.md").read_text() + topic}
+
+    Path("prompt.md").write_text("word " * 100)
+    _, file = record(lambda: prompted("tides"), "Fine.")
+    assert replay(prompted, file).state["draft"] == "Fine."
+    with pytest.raises(ReplayError, match="moons"):
+        replay(prompted, file, parameters={"topic": "moons"})
+    Path("prompt.md").write_text("Be brief: ")
+    with pytest.raises(ReplayError, match="Be brief"):
+        replay(prompted, file)
+
+
+def test_a_file_that_a_step_with_an_effect_read_is_compared(record):
+    flow = flow_of(step(lambda ctx: {"sent": Path("mail.md").read_text()}, name="send", idempotent=False))
+    Path("mail.md").write_text("Hello.")
+    _, file = record(flow)
+    assert replay(flow, file).state == {"sent": "Hello."}
+    Path("mail.md").write_text("Goodbye.")
+    with pytest.raises(ReplayError, match="have changed: mail.md"):
+        replay(flow, file)
+
+
+def test_no_path_to_the_work_folder_leads_to_the_real_one(record, work_folder):
+    @durable
+    def download(folder: str) -> str:
+        return f"{folder}/downloaded.txt"
+
+    @step
+    def write(ctx):
+        for path in (download(str(ctx.workdir)), f"{ctx.state['repo']}/by-state.txt", "repo/relative.txt"):
+            Path(path).write_text("written")
+        return {"names": sorted(path.name for path in ctx.workdir.iterdir())}
+
+    @pipeline(steps=[write], workdir=lambda state: state["repo"])
+    def in_a_repo():
+        return {"repo": Path("repo").resolve()}
+
+    (work_folder / "repo").mkdir()
+    recorded, file = record(in_a_repo)
+    for path in work_folder.glob("repo/*"):
+        path.unlink()
+    assert (replay(in_a_repo, file).state["names"], list(work_folder.glob("repo/*"))) == (
+        recorded.state["names"],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("result", "is_masked"),
+    [
+        ("Authorization: Bearer a1b2c3d4e5f6", True),
+        ("DB_PASSWORD=a1b2c3d4e5f6\n", True),
+        ('export AWS_SECRET_ACCESS_KEY="a1b2c3d4e5f6"', True),
+        ({"access_token": "a1b2c3d4e5f6"}, True),
+        ('{"api_key": "a1b2c3d4e5f6"}', True),
+        ("password = form.get('password')\nAPI_KEY=os.environ['KEY']", False),
+        ("Bearer authentication, postgres://user:password@localhost/db, TOKEN=${TOKEN}", False),
+    ],
+)
+def test_credentials_in_a_tools_result_are_masked_and_code_is_not(result, is_masked, record):
+    @durable
+    def read() -> str | dict:
+        return result
+
+    flow = flow_of(step(lambda ctx: {"same": read() == result}, name="look"))
+    _, file = record(flow)
+    assert ("a1b2c3d4e5f6" in file.read_text(), replay(flow, file).state["same"]) == (False, not is_masked)
+
+
 def test_an_export_holds_no_secret(record, monkeypatch, capsys):
     secrets = ["parameter-secret", "environment-secret", "sk-" + "k" * 30, "s3cr3t-pass"]
     monkeypatch.setenv("SHOP_TOKEN", secrets[1])
 
     def read_settings(name: str) -> str:
-        return (
-            f"{secrets[1]} {secrets[2]} postgres://app:{secrets[3]}@db redis://app:password@db "
-            + "." * len(name)
+        return f"{secrets[1]} {secrets[2]} postgres://app:{secrets[3]}@db redis://app:hunter@db " + "." * len(
+            name
         )
 
     @step
@@ -370,19 +524,15 @@ def test_an_export_holds_no_secret(record, monkeypatch, capsys):
         return shop
 
     short, long = {"name": "a"}, {"name": "a" * 100_000}
-    script = turns(
-        PydanticAI.calls(("read_settings", short), ("read_settings", long)), "Change the password."
-    )
+    script = turns(PydanticAI.calls(("read_settings", short), ("read_settings", long)), "Ask the hunter.")
     _, file = record(lambda: flow_with(secrets[0])(secrets[0]), script)
-    assert [secret for secret in [*secrets, ":password@"] if secret in file.read_text()] == []
+    assert [secret for secret in [*secrets, ":hunter@"] if secret in file.read_text()] == []
     assert "secret(s) are masked" in capsys.readouterr().err
 
     monkeypatch.setenv("SHOP_TOKEN", "none")
     with pytest.raises(InvalidInputError, match="pass 'key' in parameters="):
         replay(flow_with("other"), file)
-    assert replay(flow_with("other"), file, parameters={"key": "other"}).state == {
-        "work": "Change the password."
-    }
+    assert replay(flow_with("other"), file, parameters={"key": "other"}).state == {"work": "Ask the hunter."}
 
 
 def test_a_secret_in_a_streamed_answer_is_not_kept_in_its_events(record):

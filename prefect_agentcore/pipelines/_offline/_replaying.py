@@ -4,36 +4,33 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._common import InvalidInputError, ReplayError, from_setting
+from prefect_agentcore._common import InvalidInputError, ReplayError, printable
 from prefect_agentcore._exports import (
     Export,
     RunPlayback,
-    copy_project,
     difference,
     fits,
     read_export,
-    refuse_connections,
-    write_files,
+    without_network,
 )
-from prefect_agentcore._settings import work_home
-from prefect_agentcore.pipelines._declare import Definition, PipelineFlow, definition_of
-from prefect_agentcore.pipelines._offline._stand_ins import Replaying
+from prefect_agentcore.pipelines._declare import PipelineFlow, definition_of
+from prefect_agentcore.pipelines._offline._stand_ins import ReplayOrchestrator
 from prefect_agentcore.pipelines._offline._turns import (
     NO_ANSWER,
     OfflineRun,
     finished_run,
     offline_definition,
 )
-from prefect_agentcore.pipelines._turn import restored_parameters
-from prefect_agentcore.runs import Question, Run
+from prefect_agentcore.pipelines._offline._work_copy import WorkCopy
+from prefect_agentcore.pipelines._turn import TurnResult, restored_parameters
+from prefect_agentcore.runs import Question, Run, RunStatus, label_of
 
 _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY")
 _MAX_SHOWN = 3
@@ -51,12 +48,13 @@ def replay(
     """Run today's code on the answers of a recorded run, as `run_pipeline` would, in a temporary folder.
 
     Models, tools, durable functions and people answer as they did then, and none is called. A step that is
-    not idempotent does not run: its recorded result stands in for it.
+    not idempotent does not run: its recorded result stands in for it. The replay of an unfinished run gives
+    the run as it stands when a step needs a call that was never made.
 
     Args:
         flow: The run's pipeline.
         file: What `prefect-agentcore export RUN FILE` wrote.
-        parameters: Those that the export does not hold, which are secrets and blocks.
+        parameters: Those that the export does not hold, which are secrets and blocks, or that should change.
         deps: `ctx.deps`, in place of what the pipeline would make.
         workdir: The folder that is copied for the replay to work in. By default, the pipeline's work folder.
         allow_network: Let steps connect to anything, as to a database or an MCP server of the test's.
@@ -67,58 +65,40 @@ def replay(
     export, declared = read_export(file), definition_of(flow)
     if export.pipeline != flow.name:
         raise InvalidInputError(f"{file} holds a run of pipeline {export.pipeline!r}, not of {flow.name!r}.")
-    playback = RunPlayback(export, is_offline=not allow_network)
-    refuse_connections()
-    with ExitStack() as stack:
-        stack.enter_context(_with_unused_keys())
-        folder = _WorkCopy(export, declared, workdir, stack)
-        run = OfflineRun(
+    playback = RunPlayback(export)
+    with (
+        _with_unused_keys(),
+        nullcontext() if allow_network else without_network(playback),
+        ExitStack() as stack,
+    ):
+        folder = WorkCopy(declared, playback, workdir, stack)
+        result = OfflineRun(
             flow=flow,
-            definition=replace(offline_definition(flow, deps=deps, workdir=None), workdir=folder.made_for),
+            definition=replace(offline_definition(flow, deps=deps, workdir=None), workdir=folder.path),
             parameters=_parameters(flow, export, parameters or {}),
-            orchestrator=Replaying(export, playback),
-            answer_to=partial(_recorded_answer, export, playback),
-            # As in a resume, the function is called only if it has changed: it may give the time of day.
-            initial=export.initial if export.code == declared.code else None,
+            orchestrator=ReplayOrchestrator(playback),
+            answer_to=partial(_recorded_answer, playback),
+            on_initial=folder.enter,
             playback=playback,
-        )
-        playback.renamed = {str(folder.path): export.workdir, run.id: export.run_id}
-        if export.work_home:
-            playback.renamed[str(work_home())] = export.work_home
-        result = run.take_turns()
-    if playback.mismatches:
+            id=playback.run_id,
+        ).take_turns()
+    return _checked_run(result, playback, file)
+
+
+def _checked_run(result: TurnResult, playback: RunPlayback, file: str | Path) -> Run:
+    export = playback.export
+    if result.ending.status == RunStatus.DONE:
+        playback.note_what_was_left_out()
+    reached = {"", *(label_of(step) for step in playback.steps)}
+    if playback.mismatches and (export.is_done or not reached.isdisjoint(playback.mismatches)):
         raise ReplayError(_report(playback, file))
+    if playback.mismatches and not result.failure:  # It has gone as far as the unfinished run did.
+        return result.run
+    if result.failure and isinstance(result.failure.error, FileNotFoundError) and not export.work_home:
+        result.failure.error.add_note(
+            "A replay has the files that recorded tools and non-idempotent steps wrote only with track_files."
+        )
     return finished_run(result)
-
-
-class _WorkCopy:
-    """The temporary work folder. Which folder it is a copy of may depend on the initial state."""
-
-    def __init__(
-        self, export: Export, declared: Definition, source: str | Path | None, stack: ExitStack
-    ) -> None:
-        if source is not None and not Path(source).is_dir():
-            raise InvalidInputError(f"workdir must be a folder, and {source} is none.")
-        parent = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="replay-"))).resolve()
-        # Private folders are named after it, and their paths may be in recorded calls.
-        self.path = parent / (os.path.basename(os.path.abspath(export.workdir)) or "work")
-        self._export = export
-        self._declared = declared.workdir
-        self._source = source
-        self._stack = stack
-
-    def made_for(self, state: Mapping[str, Any]) -> Path:
-        if self.path.exists():
-            return self.path
-        own = Path(from_setting(self._declared, state) or ".").expanduser().resolve()
-        source = Path(self._source or own).resolve()
-        self.path.mkdir()
-        if source.is_dir():
-            copy_project(source, self.path)
-        write_files(self.path, self._export.files)
-        if own == Path.cwd():  # Then steps may reach it by relative paths.
-            self._stack.enter_context(chdir(self.path))
-        return self.path
 
 
 @contextmanager
@@ -143,26 +123,24 @@ def _parameters(flow: PipelineFlow, export: Export, given: Mapping[str, Any]) ->
     return restored_parameters(flow, export.parameters, given)
 
 
-def _recorded_answer(export: Export, playback: RunPlayback, question: Question) -> object:
+def _recorded_answer(playback: RunPlayback, question: Question) -> object:
     """What a person last said to these words. An approval's id names its call, so its words do not count."""
-    asked = (question.step, question.id, question.number)
-    answers = [
-        each
-        for each in export.answers
-        if (each.question.step, each.question.id, each.question.number) == asked
-    ]
-    prompt = playback.as_recorded(question.prompt)
+    step, prompt = question.step, playback.as_recorded(question.prompt)
+    playback.used.add((step, question.id))
+    answers = [each for each in playback.export.answers if _place(each.question) == _place(question)]
     for answer in reversed(answers):
         if question.call or fits(answer.question.prompt, prompt):
             return json.loads(str(answer.value)) if question.kind == "json" else answer.value
     if answers:
-        what = f"asks {question.id!r} in other words than the recorded one"
-        playback.note_mismatch(
-            question.step, what, difference({"prompt": answers[-1].question.prompt}, {"prompt": prompt})
-        )
-    elif (question.step, question.id) not in export.open_questions:
-        playback.note_mismatch(question.step, "asks what the recorded one did not", prompt)
+        diff = difference({"prompt": answers[-1].question.prompt}, {"prompt": prompt})
+        playback.note_mismatch(step, f"asks {question.id!r} in other words than the recorded one", diff)
+    elif (step, question.id) not in playback.export.open_questions:
+        playback.note_mismatch(step, "asks what the recorded one did not", printable(prompt))
     return NO_ANSWER
+
+
+def _place(question: Question) -> tuple[str, str, int]:
+    return question.step, question.id, question.number
 
 
 def _report(playback: RunPlayback, file: str | Path) -> str:

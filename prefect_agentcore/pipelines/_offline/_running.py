@@ -52,7 +52,7 @@ def run_pipeline(
         flow=flow,
         definition=offline_definition(flow, deps=deps, workdir=workdir),
         parameters=parameters or {},
-        orchestrator=_Retrying(),
+        orchestrator=_RetryOrchestrator(),
         answer_to=partial(_given_answer, answers or {}),
     )
     return finished_run(run.take_turns())
@@ -68,7 +68,7 @@ def run_step(
     deps: object = None,
     workdir: str | Path | None = None,
 ) -> Run:
-    """Run one step by itself, as `run_pipeline` would. If it fails, also as an optional one, this raises.
+    """Run one step by itself, as `run_pipeline` would, whatever its `when` says. Any failure is raised.
 
     Args:
         step: A step, or a nested pipeline.
@@ -89,13 +89,13 @@ def run_step(
     if strays := [each for each in told if not isinstance(each, Fact)]:
         raise InvalidInputError(f"facts takes Facts, not {type(strays[0]).__name__}.")
 
-    alone = replace(step, after=(), optional=False, max_failures=None)
+    alone = replace(step, after=(), when=None, optional=False, max_failures=None)
     seeds = {"earlier": lambda _: told} if told else None
     flow = pipeline(steps=[alone], seeds=seeds, name=step.name)(lambda: initial)
     return run_pipeline(flow, answers=answers, deps=deps, workdir=workdir)
 
 
-class _Retrying(InProcess):
+class _RetryOrchestrator(InProcess):
     """Gives each step its `retries`."""
 
     async def run(self, step: TaskStep, execution: Execution) -> tuple[StepRecord | BaseException, UUID]:

@@ -33,7 +33,7 @@ class OfflineRun:
     Attributes:
         definition: Takes the place of the flow's own: see `offline_definition`.
         answer_to: Gives the answer to a question, or `NO_ANSWER`.
-        initial: Takes the place of what the pipeline's function gives.
+        on_initial: Is given what the pipeline's function returned, and gives the initial state.
     """
 
     flow: PipelineFlow
@@ -41,7 +41,7 @@ class OfflineRun:
     parameters: Mapping[str, Any]
     orchestrator: InProcess
     answer_to: Callable[[Question], object]
-    initial: Mapping[str, Any] | None = None
+    on_initial: Callable[[object], object] = lambda returned: returned
     playback: RunPlayback | None = None
     id: str = field(default_factory=lambda: str(uuid4()))
 
@@ -49,9 +49,9 @@ class OfflineRun:
         arguments = self._arguments()
         store = tempfile.mkdtemp(dir=_stores().name)
         try:
-            for number in range(_MAX_TURNS):
+            for previous in (None, *range(1, _MAX_TURNS)):
                 with without_run_logger():
-                    result = self._turn(arguments, store, last=number).take()
+                    result = self._turn(arguments, store, previous).take()
                 if result.interruption:
                     raise result.interruption
                 if result.ending.status != RunStatus.WAITING or not self._answer(result):
@@ -69,11 +69,9 @@ class OfflineRun:
         bound.arguments.update(checked_parameters(self.flow, bound.arguments))
         return bound
 
-    def _turn(self, arguments: inspect.BoundArguments, store: str, last: int) -> Turn:
+    def _turn(self, arguments: inspect.BoundArguments, store: str, previous: int | None) -> Turn:
         def call_function() -> object:
-            if self.initial is not None:
-                return self.initial
-            return settled(self.definition.function(*arguments.args, **arguments.kwargs))
+            return self.on_initial(settled(self.definition.function(*arguments.args, **arguments.kwargs)))
 
         invocation = Invocation(
             flow=self.flow,
@@ -86,8 +84,8 @@ class OfflineRun:
         request = TurnRequest(
             function=self.flow.fn,
             store=store,
-            run_id=self.id if last else None,
-            dead_turn=last or None,
+            run_id=self.id if previous else None,
+            dead_turn=previous,
             definition=self.definition,
             playback=self.playback.of_step if self.playback else None,
         )

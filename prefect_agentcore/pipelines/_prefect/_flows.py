@@ -92,7 +92,9 @@ def bound_arguments(flow: PipelineFlow, parameters: Mapping[str, Any]) -> inspec
     bound = inspect.BoundArguments(signature, dict(parameters))
     try:
         if unknown := [name for name in parameters if name not in signature.parameters]:
-            raise TypeError(f"it has no parameter {unknown[0]!r}")
+            raise TypeError(
+                f"it has no parameter {unknown[0]!r}. It takes: {', '.join(signature.parameters) or 'none'}."
+            )
         signature.bind(*bound.args, **bound.kwargs)
         checked = checked_parameters(flow, bound.arguments)
     except TypeError as error:
