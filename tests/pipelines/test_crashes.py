@@ -180,13 +180,14 @@ def test_a_restart_of_the_prefect_server_loses_nothing(in_step_three, tmp_path, 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
+@pytest.mark.parametrize("first", [1, 2, 3])  # Every third write from there, so that workers share the sweep.
 @pytest.mark.parametrize("moment", ["before", "after"])
-def test_a_kill_at_every_write_resumes_to_the_same_outcome(tmp_path, moment, request):
+def test_a_kill_at_every_write_resumes_to_the_same_outcome(tmp_path, moment, first, request):
     expected = outcome(every_shape(str(tmp_path)))
     driver = [sys.executable, "-m", "tests.support.dying"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(driver, cwd=request.config.rootpath, **pipes) as dying:
-        for write in itertools.count(1):
+        for write in itertools.count(first, 3):
             (folder := tmp_path / str(write)).mkdir()
             print(write, moment, folder, file=dying.stdin)
             if (exit_code := int(dying.stdout.readline())) == 0:
