@@ -21,7 +21,7 @@ USES = {
     "langchain": "import prefect_agentcore.langchain",
     "claude": "import prefect_agentcore.claude",
     "typescript": "from prefect_agentcore.extractors import typescript_symbols; typescript_symbols()",
-    "testing": "import prefect_agentcore.testing",
+    "testing": "from prefect_agentcore.testing import BucketConformance",
 }
 
 for slug in SLUGS:
