@@ -1,5 +1,6 @@
 """A run's progress on stderr, in place of Prefect's log."""
 
+import atexit
 import logging
 import threading
 import time
@@ -39,6 +40,7 @@ def without_chatter() -> Iterator[None]:
     finally:
         for handler in handlers:
             handler.removeFilter(as_note)
+            atexit.register(handler.addFilter, as_note)  # A temporary server logs that it stops, at exit.
 
 
 @contextmanager

@@ -169,3 +169,13 @@ def test_a_scripts_first_run_gives_the_temporary_server_time_and_no_telemetry(tm
     environment = {"PREFECT_HOME": str(tmp_path / "home"), "HTTPS_PROXY": f"http://127.0.0.1:{free_port()}"}
     done = python(write_script(tmp_path / "first.py", script), env=environment)
     assert (done.stdout.splitlines()[-1], "Traceback" in done.stderr) == ("False 300", False), done.stderr
+
+
+@pytest.mark.slow
+def test_a_temporary_server_starts_and_stops_with_no_chatter(tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL")
+    done = command(
+        "run", "mine.py:squares", "--param", "count=2", env={"PREFECT_HOME": str(tmp_path / "home")}
+    )
+    assert (done.returncode, "INFO" in done.stderr) == (0, False), done.stderr
+    assert "prefect server start" in done.stderr.splitlines()[-1]
