@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(if $(CONSTRAINTS),-c $(CONSTRAINTS))
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-slow test-install test-lowest test-all lint bench
+.PHONY: demo test test-slow test-install test-lowest test-all lint docs bench
 
 demo: .venv/.core
 	@$(BIN)/python flows/review_repo.py .
@@ -27,6 +27,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.pipeline_runs

@@ -7,17 +7,14 @@ from prefect import get_client
 from prefect.blocks.core import Block
 
 from tests.support.buckets import ACCESS_KEY, SECRET_KEY, endpoint, s3_client
-from tests.support.manual import (
-    ROOT,
-    deployed,
-    samples,
-)
+from tests.support.manual import PAGES, deployed, samples
 
 
 @pytest.fixture
 def sample(request):
     page, info = request.param
-    [source] = samples(ROOT / "docs" / page, info)
+    [path] = (each for each in PAGES if each.name == page)
+    [source] = samples(path, info)
     return source
 
 
@@ -39,7 +36,7 @@ def unused_names(prefect_server):
 
     def delete():
         with get_client(sync_client=True) as client:
-            for name in ("release-notes/weekly", "review-repo/nightly"):
+            for name in ("release-notes/weekly", "review-repo/nightly", "inbox/mornings"):
                 if found := deployed(name):
                     client.delete_deployment(found.id)
         with contextlib.suppress(ValueError):
