@@ -13,8 +13,7 @@ from tests.support.manual import PAGES, deployed, samples
 @pytest.fixture
 def sample(request):
     page, info = request.param
-    [path] = (each for each in PAGES if each.name == page)
-    [source] = samples(path, info)
+    [source] = (found for path in PAGES if path.name == page for found in samples(path, info))
     return source
 
 
