@@ -10,7 +10,7 @@ from typing import Any, Literal
 from prefect_agentcore._common import InvalidInputError, RecordError, decode, is_newer_format, read_text
 from prefect_agentcore.artifacts import Envelope
 from prefect_agentcore.results import Contribution
-from prefect_agentcore.runs import Answer, Parameter, StepId, Usage, Write
+from prefect_agentcore.runs import Answer, Parameter, RaisedCall, StepId, Usage, Write
 
 MAX_EXPORT_BYTES = 200 * 2**20
 
@@ -56,6 +56,8 @@ class ExportedCall:
     model: str | None = None
     request: ExportedRequest | None = None
     answer: Any
+    answer_id: str = ""
+    """If a secret is masked in a model's answer: the digest that it had, which names its tool calls."""
     usage: Usage = field(default_factory=Usage)
     inner: tuple[str, ...] = ()
     files: Files = field(default_factory=dict)
@@ -85,8 +87,12 @@ class ExportedStep:
     asked: tuple[str, ...] = ()
     """The ids of the questions that its own code asked, if it finished."""
     calls: tuple[ExportedCall, ...] = ()
+    raised: tuple[RaisedCall, ...] = ()
+    """The tries of durable calls that raised in its last attempt, in order."""
+    raised_earlier: tuple[RaisedCall, ...] = ()
+    """Those of other calls, which its last attempt may have skipped from a checkpoint."""
     has_unseen_calls: bool = False
-    """Whether it called a model in a way that cannot be played back."""
+    """Whether it made a call in a way that cannot be played back."""
     failure: str | None = None
     """Why it failed, if the run went on without it."""
     result: StepResult | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from prefect_agentcore._exports._artifacts import artifacts_in
 from prefect_agentcore._exports._calls import can_be_played_back, exported_calls
 from prefect_agentcore._exports._documents import (
     Export,
+    ExportedCall,
     ExportedStep,
     Files,
     StepResult,
@@ -26,6 +27,7 @@ from prefect_agentcore._settings import work_home
 from prefect_agentcore.files import Repository
 from prefect_agentcore.runs import (
     FileVersions,
+    RaisedCall,
     Run,
     RunStatus,
     StepRecord,
@@ -99,7 +101,14 @@ class _Exporter:
 
         is_done = record.status == "done"
         has_unseen_calls = not can_be_played_back(stored, is_done=is_done)
-        if has_unseen_calls:
+        lost = next((call for call in record.raised if call.data is None), None)
+        if lost and is_done:
+            has_unseen_calls = True
+            self._warn(
+                f"Step {record.label!r} went on after {lost.function}() raised {lost.error}. That cannot be "
+                "replayed, so a replay takes the step's result."
+            )
+        elif has_unseen_calls:
             self._warn(
                 f"Step {record.label!r} made calls that cannot be replayed, so a replay takes its result."
             )
@@ -112,15 +121,31 @@ class _Exporter:
 
         as_own = partial(self._as_own, record)
         calls = tuple(exported_calls(stored, is_done=is_done, files_between=self._files, as_own=as_own))
+        exported = ExportedStep(
+            step=record.step,
+            calls=calls,
+            raised=record.raised,
+            raised_earlier=self._raised_earlier(record, calls),
+        )
         if not is_done:
-            return ExportedStep(step=record.step, calls=calls)
+            return exported
         # Only a tracked run knows which files its tools wrote, and a summary is a model's work.
         has_acted = any((effects_of(call.answer) or {}).get("acted") for call in calls)
         has_summary = record.results.entry and record.results.entry.summary
         results = record.results if has_summary or (has_acted and not self._repository) else None
         questions = (answer.question for answer in self._answers.of_step(record.label, record.series))
         asked = tuple(dict.fromkeys(each.id for each in questions if record.answered and not each.call))
-        return ExportedStep(step=record.step, asked=asked, calls=calls, results=results)
+        return replace(exported, asked=asked, results=results)
+
+    def _raised_earlier(self, record: StepRecord, calls: Sequence[ExportedCall]) -> tuple[RaisedCall, ...]:
+        """For each call that has no later ending, its tries in the newest execution that made it."""
+        ended = {call.key for call in calls} | {call.key for call in record.raised}
+        raised: list[RaisedCall] = []
+        for execution in self._trails[record.step].newest_first() if record.step in self._trails else ():
+            if execution.finished and execution.finished.series == record.series:
+                raised += [call for call in execution.finished.raised if call.key not in ended]
+                ended.update(call.key for call in execution.finished.raised)
+        return tuple(raised)
 
     def _as_own(self, record: StepRecord, request: Any) -> Any:
         """A step that was taken from another run may have named that run in its requests."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -15,7 +16,7 @@ from prefect_agentcore._exports._files import write_files
 from prefect_agentcore._exports._paths import moved, with_texts
 from prefect_agentcore._settings import work_home
 from prefect_agentcore.results import Contribution
-from prefect_agentcore.runs import Call, Request, StepId, label_of
+from prefect_agentcore.runs import Call, RaisedCall, Request, StepId, label_of
 
 
 class RunPlayback:
@@ -87,8 +88,12 @@ class StepPlayback:
         self._recorded = recorded
         self._calls = {call.key: call for call in recorded.calls}
         self._unclaimed = dict(whole_requests(recorded.calls))
+        self._raised: dict[str, list[RaisedCall]] = {}
+        for raised in (*recorded.raised_earlier, *recorded.raised):
+            self._raised.setdefault(raised.key, []).append(raised)
         self._claimed: dict[str, str] = {}
         self._found: set[str] = set()
+        self._has_raised: set[str] = set()
         self._lock = threading.Lock()
 
     @property
@@ -111,6 +116,17 @@ class StepPlayback:
             inner=call.inner,
         )
 
+    def raised(self, key: str, earlier_tries: int) -> RaisedCall | None:
+        tries = self._raised.get(key, ())
+        if earlier_tries >= len(tries):
+            return None
+        self._has_raised.add(key)
+        raised = tries[earlier_tries]
+        return replace(raised, data=self._run.json_as_today(raised.data))
+
+    def answer_id(self, key: str) -> str:
+        return self._calls[key].answer_id if key in self._calls else ""
+
     def recorded_key(self, key: str, request: Request | None) -> str | None:
         """A key covers the provider's address, which a test need not share. So the requests are compared."""
         with self._lock:
@@ -125,6 +141,8 @@ class StepPlayback:
             if found is None:
                 self._note_other_request(today)
                 return None
+            if self._calls[found].answer is None:
+                self.note_mismatch("needs a streamed answer that the export left out, since it held a secret")
             del self._unclaimed[found]
             self._claimed[key] = found
             return found
@@ -146,6 +164,11 @@ class StepPlayback:
             else:
                 self._run.note_mismatch(
                     label, "no longer makes the call that gave", shown(call.answer.get("value"))
+                )
+        for raised in self._recorded.raised:
+            if self._run.export.is_done and raised.key not in self._has_raised:
+                self.note_mismatch(
+                    f"no longer makes the call of {raised.function}() that raised {raised.error}"
                 )
 
     def _note_other_request(self, today: dict[str, Any]) -> None:

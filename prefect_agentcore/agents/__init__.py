@@ -2,6 +2,7 @@
 
 from prefect_agentcore.agents._activity import Activity as Activity
 from prefect_agentcore.agents._agent_gate import AgentGate as AgentGate, running_a_tool as running_a_tool
+from prefect_agentcore.agents._approvals import approval_id as approval_id
 from prefect_agentcore.agents._call_log import CallLog as CallLog
 from prefect_agentcore.agents._defaults import (
     stable_json as stable_json,
@@ -11,6 +12,7 @@ from prefect_agentcore.agents._durable import durable as durable
 from prefect_agentcore.agents._durable_values import DurableValues as DurableValues
 from prefect_agentcore.agents._facts import hides_facts as hides_facts, look_up as look_up
 from prefect_agentcore.agents._http import async_http_client, http_client
+from prefect_agentcore.agents._http._answers import events_in as events_in, with_events as with_events
 from prefect_agentcore.agents._interruptions import (
     Halted as Halted,
     Interruption as Interruption,
@@ -27,6 +29,7 @@ from prefect_agentcore.agents._message_parts import (
 from prefect_agentcore.agents._model_calls import (
     STREAM as STREAM,
     ModelCall as ModelCall,
+    answer_id_of as answer_id_of,
     recorded_elsewhere as recorded_elsewhere,
     usage_listener as usage_listener,
 )

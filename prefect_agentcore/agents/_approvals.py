@@ -21,7 +21,7 @@ def ask_approval(step: RunningStep, call: ToolCall, key: str, reason: str, agent
         The approval to spend, or None if the person refused.
     """
     for number in itertools.count(1):
-        approval = _approval(call, number)
+        approval = approval_id(call, number)
         spent = step.calls.find(approval)
         if spent is None:
             if step.activity.asked.setdefault(approval, key) == key:  # An equal call has not taken it.
@@ -40,7 +40,7 @@ def ask_approval(step: RunningStep, call: ToolCall, key: str, reason: str, agent
 
 def was_refused(step: RunningStep, call: ToolCall) -> bool:
     """Whether a person has refused this step any request for this call."""
-    return any(id.startswith(_approval(call, 1)) for id in step.refused_ids())
+    return any(id.startswith(approval_id(call, 1)) for id in step.refused_ids())
 
 
 def spend_approval(step: RunningStep, approval: str, key: str) -> None:
@@ -48,7 +48,7 @@ def spend_approval(step: RunningStep, approval: str, key: str) -> None:
         step.calls.record(approval, key)
 
 
-def _approval(call: ToolCall, number: int) -> str:
+def approval_id(call: ToolCall, number: int) -> str:
     """The question's id. Its fingerprint covers what the prompt cuts or masks."""
     first = f"{call.tool}-{call.fingerprint[:16]}"
     return first if number == 1 else f"{first}-{number}"

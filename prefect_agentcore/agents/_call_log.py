@@ -13,6 +13,7 @@ from prefect_agentcore.agents._call_writer import CallWriter
 from prefect_agentcore.agents._interruptions import Halted, OverBudget
 from prefect_agentcore.agents._outer_calls import inside_call, outer_call, stopping
 from prefect_agentcore.agents._playback import Playback
+from prefect_agentcore.agents._raised_calls import RaisedCalls
 from prefect_agentcore.agents._rate import Rate
 from prefect_agentcore.agents._repeats import Repeat, Repeats
 from prefect_agentcore.runs import (
@@ -55,6 +56,7 @@ class CallLog:
         self.playback = playback
         self.secrets = secrets
         self.repeats = Repeats()
+        self.raised = RaisedCalls(secrets)
         self.paid = Usage()
         self.replayed = Usage()
         self.models: dict[str, Usage] = {}
@@ -108,6 +110,7 @@ class CallLog:
         self._attempts += 1
         self.follows_failure |= self._attempts > 1
         self.repeats = repeats
+        self.raised = RaisedCalls(self.secrets)
 
     def next_repeat(self, request: str) -> Repeat:
         """Number a call that is about to be made, given a digest of what it asks."""

@@ -10,13 +10,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, overload
 
-from prefect_agentcore._common import InvalidInputError, RunRefusedError, digest, digest_text, first_chars
+from prefect_agentcore._common import (
+    MASK,
+    InvalidInputError,
+    RunRefusedError,
+    Secrets,
+    digest,
+    digest_text,
+    first_chars,
+)
 from prefect_agentcore._sources import Closure
 from prefect_agentcore.agents._durable_values import DurableValues
 from prefect_agentcore.agents._interruptions import Refused
+from prefect_agentcore.agents._raised_calls import rebuilt_error
 from prefect_agentcore.agents._running_step import RunningStep, ToolSource, current_step
 from prefect_agentcore.agents._stops import among_siblings, as_sibling
-from prefect_agentcore.agents._tool_calls import ToolOutcome, call_sync_tool_once, call_tool_once
+from prefect_agentcore.agents._tool_calls import (
+    ToolOutcome,
+    call_sync_tool_once,
+    call_tool_once,
+    start_key_of,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -92,7 +106,7 @@ class _DurableFunction:
 
         with as_sibling(step):
             with call.counted():
-                outcome = call_sync_tool_once(step, call.key, run, tool=tool)
+                outcome = call_sync_tool_once(step, call.key, run, tool=tool, keeps_errors=True)
             call.close_permit()
         return values.from_stored(outcome.value)
 
@@ -107,7 +121,7 @@ class _DurableFunction:
 
         async with among_siblings(step):
             with call.counted():
-                outcome = await call_tool_once(step, call.key, run, tool=tool)
+                outcome = await call_tool_once(step, call.key, run, tool=tool, keeps_errors=True)
             if call.permit:
                 await asyncio.to_thread(call.close_permit)
         return values.from_stored(outcome.value)
@@ -119,6 +133,7 @@ class _DurableCall:
     def __init__(self, step: RunningStep, tool: ToolSource, name: str, arguments: dict[str, Any]) -> None:
         self._step = step
         self._tool = tool
+        self._arguments = arguments
         self._repeats = step.calls.repeats
         asked = digest_text(name + step.calls.as_recorded(json.dumps(arguments, sort_keys=True)))
         if tool.idempotent:
@@ -139,7 +154,7 @@ class _DurableCall:
             if carried_out := step.calls.find(self.permit):  # The approval is spent, so nothing else may run.
                 self.key = carried_out.answer
             step.activity.asked[self.permit] = self.key
-        self._start_key = digest("started", self.key)
+        self._start_key = start_key_of(self.key)
 
     def begin_effect(self) -> None:
         """Put on record that an effect is about to begin, unless an earlier call may have had it."""
@@ -160,6 +175,7 @@ class _DurableCall:
         """Around the call. A try that gives no result does not count, so the next is the same call."""
         calls = self._step.calls
         try:
+            self._end_as_recorded()
             yield
         except BaseException as error:
             self._repeats.give_back(self._repeat)
@@ -168,6 +184,27 @@ class _DurableCall:
                 calls.record(self._start_key, f"raised ({text})", urgent=False)
             raise
         self._repeats.finished(self._repeat, opens=False)
+
+    def _end_as_recorded(self) -> None:
+        """In a test's replay, raise what this try raised then, or say why it has no recorded ending."""
+        calls, name = self._step.calls, self._tool.name
+        if calls.playback is None:
+            return
+        if raised := calls.playback.raised(self.key, calls.raised.tries[self.key]):
+            calls.raised.tries[self.key] += 1
+            if error := rebuilt_error(raised, self._tool.function):
+                raise error
+            cause = "it is more than plain data, or the call did more than raise it"
+            if raised.data:
+                cause = "its class has moved, or is not imported"
+            calls.refuse_in_a_replay(
+                f"calls {name}(), which raised {raised.error}. A replay cannot raise that again: {cause}"
+            )
+        if not calls.find(self.key) and Secrets((MASK,)).occur_in(self._arguments):
+            calls.refuse_in_a_replay(
+                f"calls {name}() with a secret that the export has masked, so its result cannot be found. "
+                "Let the function look the secret up by itself"
+            )
 
     def close_permit(self) -> None:
         """Let later attempts know that the approved call has finished, so that they do not ask again."""

@@ -45,6 +45,10 @@ def recorded_elsewhere() -> Iterator[None]:
         is_recorded_elsewhere.reset(token)
 
 
+def answer_id_of(key: str, answer: Any) -> str:
+    return digest(key, answer)
+
+
 class ModelCall:
     """One try at a request. Unless it is replayed, it must end in `answered` or `failed`.
 
@@ -86,7 +90,10 @@ class ModelCall:
     @property
     def answer_id(self) -> str:
         """Names the answer in every attempt. With a tool call's position, it makes that call's key."""
-        return digest(self._key, self._answer)
+        playback = self._calls.playback
+        if playback and (recorded := playback.answer_id(self._key)):
+            return recorded
+        return answer_id_of(self._key, self._answer)
 
     def replay(self) -> Any:
         """An earlier attempt's answer. Or None, and then the call may be paid for.

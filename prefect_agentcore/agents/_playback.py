@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 from prefect_agentcore.results import Contribution
-from prefect_agentcore.runs import Call, Request
+from prefect_agentcore.runs import Call, RaisedCall, Request
 
 
 class Playback(Protocol):
@@ -15,6 +15,12 @@ class Playback(Protocol):
         """What later steps were told of the step, where today's extractors could not find that again."""
 
     def find(self, key: str) -> Call | None: ...
+
+    def raised(self, key: str, earlier_tries: int) -> RaisedCall | None:
+        """What a durable call raised after so many tries that raised too."""
+
+    def answer_id(self, key: str) -> str:
+        """That of a model's answer in which a secret is masked. Empty for any other."""
 
     def recorded_key(self, key: str, request: Request | None) -> str | None:
         """The key of the recorded call that answers a model request. Without one, the mismatch is noted."""

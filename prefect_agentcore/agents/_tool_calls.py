@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from prefect_agentcore._common import encode, settled
+from prefect_agentcore._common import digest, encode, settled
+from prefect_agentcore.agents._interruptions import Interruption
+from prefect_agentcore.agents._outer_calls import outer_call
 from prefect_agentcore.agents._running_step import Effects, RunningStep, ToolSource
 from prefect_agentcore.agents._tool_files import ToolEdit, TrackedFolder, in_sync_turn, in_turn, only_reads
 
@@ -42,6 +45,7 @@ async def call_tool_once(
     durable: bool = True,
     name: str = "",
     annotations: Mapping[str, Any] | None = None,
+    keeps_errors: bool = False,
 ) -> ToolOutcome:
     """The outcome of the tool call named `key`: an earlier attempt's, or else what `run` gives.
 
@@ -50,6 +54,7 @@ async def call_tool_once(
         durable: False for a tool that runs in every attempt. One that a person approved is stored anyway.
         name: The tool's, as the model knows it.
         annotations: MCP's hints on what the tool does.
+        keeps_errors: Whether what it raises goes on record, for a test's replay.
     """
     name, folder = _name_and_folder(step, tool, name, annotations)
     async with in_turn(folder):
@@ -59,7 +64,7 @@ async def call_tool_once(
         await step.calls.before_call()
         if folder:
             await asyncio.to_thread(_before_call, step, folder, name)
-        with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
+        with _running(step, key, tool, keeps_errors=keeps_errors) as (inner, effects):
             outcome = await run()
         if folder:
             effects.edit = await asyncio.to_thread(_after_call, step, folder, key)
@@ -78,6 +83,7 @@ def call_sync_tool_once(
     durable: bool = True,
     name: str = "",
     annotations: Mapping[str, Any] | None = None,
+    keeps_errors: bool = False,
 ) -> ToolOutcome:
     """As `call_tool_once`. `run` is called on this thread, with no event loop of ours around it."""
     name, folder = _name_and_folder(step, tool, name, annotations)
@@ -88,7 +94,7 @@ def call_sync_tool_once(
         step.calls.before_sync_call()
         if folder:
             _before_call(step, folder, name)
-        with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
+        with _running(step, key, tool, keeps_errors=keeps_errors) as (inner, effects):
             outcome = run()
         if folder:
             effects.edit = _after_call(step, folder, key)
@@ -96,6 +102,30 @@ def call_sync_tool_once(
         if durable or _is_approved(step, key):
             _store(step, key, tool, replace(outcome, effects=effects), inner)
         return outcome
+
+
+def start_key_of(key: str) -> str:
+    """Names the note that a call which is not idempotent has begun."""
+    return digest("started", key)
+
+
+@contextmanager
+def _running(
+    step: RunningStep, key: str, tool: ToolSource | None, *, keeps_errors: bool
+) -> Iterator[tuple[list[str], Effects]]:
+    """Around the tool itself. Gives the keys of the calls that it makes, and its effects."""
+    is_outermost = outer_call.get() is None  # A replay of an outer call skips this one.
+    with step.calls.enclosing(key) as inner, step.collecting_effects(key, tool) as effects:
+        try:
+            yield inner, effects
+        except Interruption:
+            raise
+        except BaseException as error:  # Also a cancellation, which the step may see as a time-out.
+            if tool and keeps_errors and is_outermost:
+                made_calls = any(other != start_key_of(key) for other in inner)
+                did_more = bool(made_calls or effects.writes or effects.asked)
+                step.calls.raised.note(key, tool.function, error, did_more=did_more)
+            raise
 
 
 def _name_and_folder(
@@ -111,7 +141,7 @@ def _refuse_in_a_replay(step: RunningStep, name: str, *, durable: bool) -> None:
     if durable:
         step.calls.refuse_in_a_replay(
             f"calls {name}(), and the recorded run has no result for those arguments. "
-            "A call that raised has none"
+            "A tool that raised has none, and arguments that hold a secret must be the recorded ones"
         )
 
 

@@ -117,6 +117,7 @@ from prefect_agentcore.runs._records import (
     Manifest as Manifest,
     Parameter as Parameter,
     Question,
+    RaisedCall as RaisedCall,
     Rerun as Rerun,
     RunStatus,
     Status as Status,

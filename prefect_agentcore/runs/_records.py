@@ -252,6 +252,20 @@ class CallTotals:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RaisedCall:
+    """A try of a durable call that raised. It is kept for an export, and a resume takes no notice of it."""
+
+    key: str
+    function: str
+    error: str
+    """The qualified name of the error's class."""
+    module: str = ""
+    """The module of that class, unless it is the function's."""
+    data: dict[str, Any] | None = None
+    """The error's `args` and `attributes`. None if a replay could not do with them what the call did."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class StepRecord:
     """One execution of one step, or one of the commits that open and close a group of steps."""
 
@@ -306,6 +320,8 @@ class StepRecord:
     """Whether it used a person's answer."""
     effects: tuple[str, ...] = ()
     """The names of the non-idempotent durable functions that it called."""
+    raised: tuple[RaisedCall, ...] = ()
+    """Those of its last attempt, in order."""
     tickets: tuple[str, ...] = ()
     reused_from: str | None = None
     seconds: float = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -42,8 +43,16 @@ class Usage:
         return f"{self.calls} call(s), {tokens}, {price_text(self)}"
 
 
+def _dollars(amount: float) -> str:
+    """To four decimals, or for less than they can show, as far as its first two digits."""
+    if 0 < amount < 0.0001:
+        decimals = 1 - math.floor(math.log10(amount))
+        return f"${amount:.{decimals}f}".rstrip("0")
+    return f"${amount:.4f}"
+
+
 def price_text(usage: Usage) -> str:
-    known = f"${usage.known_cost:.4f}"
+    known = _dollars(usage.known_cost)
     if not usage.unpriced_calls:
         return known
     return f"{known} + unknown" if usage.known_cost else "cost unknown"
@@ -112,7 +121,7 @@ class Cap:
             used = f"It has used {self.used:,} tokens of its max_tokens, {self.limit:,}."
             return f"{used} Raise that with `resume --max-tokens`."
         if self.name == "max_cost":
-            used = f"It has cost ${self.used:.4f}, and max_cost is {self.limit:g}."
+            used = f"It has cost {_dollars(self.used)}, and max_cost is {self.limit:g}."
             return f"{used} Raise that with `resume --max-cost`."
         return f"It used up its max_seconds of {self.limit:g}."
 

@@ -1,8 +1,12 @@
 """A real run is exported, and then replayed with no provider, as in a user's CI."""
 
+import asyncio
+import base64
 import json
 import os
+import re
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -32,10 +36,12 @@ from tests.promises.stores import load, unpack
 from tests.support.frameworks import WAYS, Claude, PydanticAI
 from tests.support.openai_stub import Reply
 from tests.support.pipelines import flow_of, statuses
-from tests.support.plain_clients import APIS, ask, client_for
+from tests.support.plain_clients import APIS, ask, client_for, user
 from tests.support.provider_stub import ProviderStub, turns
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
+
+KEY = "sk-" + "k" * 30
 
 
 @pytest.fixture
@@ -535,12 +541,178 @@ def test_an_export_holds_no_secret(record, monkeypatch, capsys):
     assert replay(flow_with("other"), file, parameters={"key": "other"}).state == {"work": "Ask the hunter."}
 
 
-def test_a_secret_in_a_streamed_answer_is_not_kept_in_its_events(record):
-    flow = flow_of(asking(lambda ctx: "Go.", streamed=True))
-    _, file = record(flow, "It is sk-" + "k" * 30)
+def unpacked(file):
+    """An export's text, and that of the streams in it."""
+    text = file.read_text()
+    streams = [zlib.decompress(base64.b64decode(each)) for each in re.findall(r'"zlib": "(.+)"', text)]
+    return text + b"".join(streams).decode()
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_secret_in_a_streamed_answer_is_not_kept_in_its_events(api, record, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", "correct horse battery")  # Each word is an event.
+    flow = flow_of(asking(lambda ctx: "Go.", api=api, streamed=True))
+    _, file = record(flow, f"It is {KEY} or correct horse battery, I think.")
+    assert not re.search("kkk|correct|horse|battery", unpacked(file))
+    assert replay(flow, file).state == {"draft": "It is ********** or **********, I think."}
+
+
+def streaming(monkeypatch, *choices):
+    """A step whose chat stream has these events, and that keeps each choice's text or reasoning."""
+    events = [f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices]
+    monkeypatch.setattr(ProviderStub, "render", lambda *_: ({}, [*events, "data: [DONE]\n\n"]))
+
+    def think(ctx):
+        texts = ["", ""]
+        for event in client_for("chat").chat.completions.create(
+            model="m", messages=[user("Go.")], stream=True
+        ):
+            texts[event.choices[0].index] += event.choices[0].delta.reasoning
+        return {"texts": texts}
+
+    return flow_of(step(think))
+
+
+def test_a_secret_is_found_in_interleaved_pieces_that_only_the_events_hold(record, monkeypatch):
+    pieces = [(0, "Use " + KEY[:9]), (1, "No "), (0, KEY[9:] + " now."), (1, "idea.")]
+    flow = streaming(monkeypatch, *({"index": n, "delta": {"reasoning": text}} for n, text in pieces))
+    _, file = record(flow)
+    assert "kkk" not in unpacked(file)
+    assert replay(flow, file).state == {"texts": ["Use ********** now.", "No idea."]}
+
+
+def test_a_stream_that_spells_a_secret_in_logprobs_is_left_out(record, monkeypatch):
+    logprobs = {"content": [{"token": KEY, "bytes": list(KEY.encode())}]}
+    flow = streaming(monkeypatch, {"index": 0, "delta": {"reasoning": KEY}, "logprobs": logprobs})
+    _, file = record(flow)
     assert "$stream" not in file.read_text()
-    with pytest.raises(ReplayError, match="answer that the recorded run does not have"):
+    with pytest.raises(ReplayError, match="left out, since it held a secret"):
         replay(flow, file)
+
+
+@pytest.mark.parametrize("framework", WAYS)
+def test_an_approved_tool_call_with_a_secret_argument_is_replayed(framework, record):
+    called = []
+
+    def log_in(key: str) -> str:
+        called.append(key)
+        return "in"
+
+    async def work(ctx):
+        policy = PermissionPolicy(ask=[framework.name_of("log_in")])
+        return {"work": await framework(log_in, policy=policy).run("Go.")}
+
+    flow = flow_of(step(work))
+    _, file = record(answering(flow, True), turns(framework.calls(("log_in", {"key": KEY})), "Done."))
+    assert "kkk" not in unpacked(file)
+    assert (replay(flow, file).state, called) == ({"work": "Done."}, [KEY])
+
+
+def test_a_replay_says_that_a_durable_function_was_given_a_masked_secret(record):
+    @durable
+    def log_in(key: str) -> None:
+        pass
+
+    flow = flow_of(step(lambda ctx: log_in(ask(client_for("chat"), "chat")), name="work"))
+    _, file = record(flow, KEY)
+    with pytest.raises(ReplayError, match=r"log_in\(\) with a secret that the export has masked"):
+        replay(flow, file)
+
+
+class OutOfStock(Exception):
+    def __init__(self, product, *, left):
+        super().__init__(f"No {product}.")
+        self.left = left
+
+
+@pytest.mark.parametrize("idempotent", [True, False])
+@pytest.mark.parametrize(
+    "error", [KeyError("tea"), FileNotFoundError(2, "No such file", "tea.txt"), OutOfStock("tea", left=[1])]
+)
+def test_an_error_that_a_step_caught_is_raised_again(error, idempotent, record):
+    called = []
+
+    @durable(idempotent=idempotent)
+    async def order() -> str:
+        called.append(1)
+        raise error
+
+    def flow(version):
+        async def shop(ctx):
+            try:
+                version and await order()
+            except type(error) as caught:
+                return {"caught": [version, str(caught), vars(caught)]}
+
+        return flow_of(step(shop))
+
+    _, file = record(flow(1))
+    assert (replay(flow(2), file).state, called) == ({"caught": [2, str(error), vars(error)]}, [1])
+    with pytest.raises(ReplayError, match=r"no longer makes the call of order\(\) that raised"):
+        replay(flow(None), file)
+
+
+def test_a_replay_has_the_tries_of_the_last_attempt_and_those_before_its_checkpoint(record):
+    outcomes = {"a": [KEY, KEY, KEY], "b": ["busy", "busy", "busy", "busy", None]}
+
+    @durable
+    def fetch(page: str) -> None:
+        if reason := outcomes[page].pop(0):
+            raise ConnectionError(reason)
+
+    def errors_of(page):
+        errors = []
+        while len(errors) < 3:
+            try:
+                fetch(page)
+                break
+            except ConnectionError as error:
+                errors.append(str(error))
+        return errors
+
+    @step
+    def crawl(ctx):
+        if "a" not in ctx.state:
+            ctx.state["a"] = errors_of("a")
+            ctx.checkpoint()
+        return {"b": errors_of("b"), "go": ctx.ask("go", "Go on?")}
+
+    recorded, file = record(answering(flow_of(crawl), True))
+    assert (recorded.state["b"], outcomes) == (
+        ["busy"],
+        {"a": [], "b": []},
+    )  # The resume made the call again.
+    assert replay(flow_of(crawl), file).state == {"a": ["**********"] * 3, "b": ["busy"], "go": True}
+
+
+@pytest.mark.parametrize("fault", ["holds an object", "follows a model call", "is a time-out"])
+def test_a_step_that_caught_an_error_which_cannot_be_made_again_gives_its_result(fault, record, capsys):
+    called = []
+
+    @durable
+    async def order() -> None:
+        called.append(1)
+        if fault == "follows a model call":
+            raise ValueError(ask(client_for("chat"), "chat"))
+        if fault == "is a time-out":
+            timeouts[0].reschedule(0)
+            await asyncio.Event().wait()
+        raise OutOfStock("tea", left=object())
+
+    timeouts = []
+
+    @step
+    async def shop(ctx):
+        try:
+            async with asyncio.timeout(None) as timeout:
+                timeouts.append(timeout)
+                await order()
+        except Exception as error:
+            return {"caught": type(error).__name__}
+
+    recorded, file = record(flow_of(shop))
+    assert "went on after order() raised" in capsys.readouterr().err
+    assert (replay(flow_of(shop), file).state, called) == (recorded.state, [1])
 
 
 def test_an_export_grows_with_a_conversation_and_not_with_its_square(record):

@@ -7,14 +7,16 @@ import json
 import zlib
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore.agents._activity import Activity
 from prefect_agentcore.agents._http._events import EventParser
 from prefect_agentcore.agents._http._folds import DONE, Json, fold, is_closing, is_error
-from prefect_agentcore.agents._http._requests import ModelRequest
 from prefect_agentcore.agents._model_calls import STREAM, ModelCall
 from prefect_agentcore.agents._reported_usage import usage_in
+
+if TYPE_CHECKING:  # It imports the HTTP library, which reading a stored answer does not need.
+    from prefect_agentcore.agents._http._requests import ModelRequest
 
 EVENT_STREAM = "text/event-stream"
 _JSON = "application/json"
@@ -25,6 +27,21 @@ def as_sent(answer: Json) -> tuple[str, bytes]:
     if stream := answer.get(STREAM):
         return stream["type"], zlib.decompress(base64.b64decode(stream["zlib"]))
     return _JSON, json.dumps(answer).encode()
+
+
+def events_in(answer: Json) -> list[Json]:
+    """Those of a stored answer that was streamed."""
+    content_type, content = as_sent(answer)
+    if content_type == _JSON:
+        return list(json.loads(content))
+    return [event for data in EventParser().feed(content + b"\n\n") if (event := _event(data))]
+
+
+def with_events(answer: Json, events: list[Json]) -> Json:
+    """A stored answer, with these events as its stream."""
+    content_type = answer[STREAM]["type"]
+    text = json.dumps(events) if content_type == _JSON else "".join(map(_event_text, events))
+    return answer | _compressed(content_type, text)
 
 
 def store_body(call: ModelCall, request: ModelRequest, content: bytes) -> None:
@@ -93,9 +110,19 @@ def _event(data: bytes) -> Json | None:
     return None
 
 
+def _event_text(event: Json) -> str:
+    if event == DONE:
+        return "data: [DONE]\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
 def _packed(request: ModelRequest, content_type: str, content: bytes) -> dict[str, Any]:
-    masked = request.credentials.mask(content.decode(errors="surrogateescape"))
-    compressed = zlib.compress(masked.encode(errors="surrogateescape"))
+    return _compressed(content_type, request.credentials.mask(content.decode(errors="surrogateescape")))
+
+
+def _compressed(content_type: str, text: str) -> dict[str, Any]:
+    compressed = zlib.compress(text.encode(errors="surrogateescape"))
     return {STREAM: {"type": content_type, "zlib": base64.b64encode(compressed).decode()}}
 
 

@@ -256,6 +256,7 @@ class Execution:
             questions=tuple(attempt.unanswered) if status == "waiting" else (),
             answered=attempt.answered,
             effects=tuple(sorted(self._calls.effects)),
+            raised=tuple(self._calls.raised.calls),
             tickets=attempt.ticket_refs(),
             seconds=round(time.monotonic() - self._started, 3),
         )
