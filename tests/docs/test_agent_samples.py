@@ -98,7 +98,7 @@ def test_each_question_reaches_the_webhook_of_the_slack_block(sample, prefect_se
     ]
 
 
-@runs("artifacts.md", "cloud-blocks")
+@runs("stores.md", "cloud-blocks")
 def test_the_saved_cloud_blocks_load_and_keep_an_artifact(sample, prefect_server, s3, tmp_path, monkeypatch):
     from prefect_aws import AwsCredentials
 
@@ -118,7 +118,7 @@ def test_the_saved_cloud_blocks_load_and_keep_an_artifact(sample, prefect_server
     assert [key.split("/")[:2] for key in keys(s3, "my-bucket")] == [["agents", "acme"]]
 
 
-@runs("artifacts.md", "conformance")
+@runs("stores.md", "conformance")
 def test_the_conformance_sample_passes_the_whole_suite(sample, tmp_path):
     done = python("-m", "pytest", "-v", write_script(tmp_path / "test_my_bucket.py", sample), cwd=tmp_path)
     assert done.returncode == 0, done.stdout
