@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from prefect_agentcore.cli import main
@@ -14,6 +16,14 @@ except RunWaiting:
     resume(support, "last", answers={"send": True})
 """
 
+# The other sample sets a key on import, which these tests must not need.
+WITHOUT_A_KEY = """
+
+@pytest.fixture(autouse=True)
+def no_key(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+"""
+
 
 @runs("testing.md", "recorded")
 def test_a_recorded_run_is_replayed_and_an_edit_shows_as_the_page_says(sample, prefect_server, tmp_path):
@@ -27,3 +37,18 @@ def test_a_recorded_run_is_replayed_and_an_edit_shows_as_the_page_says(sample, p
     edited = "\n".join([pipeline.replace("in one line", "politely"), sample, "test_the_refund_ticket()"])
     [shown] = samples(ROOT / "docs/testing.md", "text")
     assert shown in python(write_script(tmp_path / "sample.py", edited), cwd=tmp_path).stderr
+
+
+@runs("testing.md", "module-client")
+def test_the_pages_tests_pass_under_pytest_with_no_key(sample, tmp_path):
+    [inbox] = samples(ROOT / "docs/tutorial.md", "python setup=inbox")
+    write_script(tmp_path / "inbox.py", inbox)
+    (tmp_path / "classify.md").write_text("Label this ticket.")
+    others = "\n".join(samples(ROOT / "docs/testing.md"))
+    write_script(tmp_path / "test_inbox.py", sample)
+    write_script(tmp_path / "test_support.py", others + WITHOUT_A_KEY)
+
+    done = python("-m", "pytest", "-v", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+    shown = re.findall(r"^def (test_\w+)", sample + others, re.MULTILINE)
+    assert re.findall(r"::(test_\w+) PASSED", done.stdout) == shown
