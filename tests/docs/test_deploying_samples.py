@@ -1,11 +1,11 @@
-"""The samples that need a worker or a cluster."""
+"""The samples that need a worker, a cluster or a project of several files."""
 
 from prefect.blocks.core import Block
 
 from prefect_agentcore import open_run
 from tests.support.deployments import form, machine, new_pool, reaches, start, worker
 from tests.support.manual import ROOT, crons, filled, keys, opening, run_script, runs, samples
-from tests.support.pipelines import write_script
+from tests.support.pipelines import command, write_script
 
 
 @runs("deploying.md", "serve")
@@ -27,7 +27,7 @@ def test_a_worker_fetches_the_deployed_pipeline_from_a_bucket(sample, unused_nam
     assert run.state["notes"] == "What is new in till"
 
 
-@runs("deploying.md", "shared-store")
+@runs("machines.md", "shared-store")
 def test_the_shared_store_loads_by_the_name_that_the_page_gives(sample, unused_names, s3, tmp_path):
     run_script(tmp_path, sample)
     ticket = Block.load("s3-artifact-store/runs").scope(tenant="t").put("x", kind="note")
@@ -45,11 +45,11 @@ resume(release_notes, "last", answers={"go": True})
 """
 
 
-@runs("deploying.md", "dask")
+@runs("machines.md", "dask")
 def test_the_steps_run_on_a_dask_cluster(sample, unused_names, s3, tmp_path):
     from distributed import LocalCluster, get_task_stream
 
-    [save_the_store] = samples(ROOT / "docs/deploying.md", "python setup=shared-store")
+    [save_the_store] = samples(ROOT / "docs/machines.md", "python setup=shared-store")
     (shared := tmp_path / "shared").mkdir()
     with (
         LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
@@ -63,3 +63,16 @@ def test_the_steps_run_on_a_dask_cluster(sample, unused_names, s3, tmp_path):
     run = open_run("last", "s3-artifact-store/runs")
     assert (str(run.status), run.state["published"]) == ("done", True)
     assert {task["key"].partition("-")[0] for task in tasks.data} == {"draft", "publish"}
+
+
+@runs("projects.md", "package")
+def test_a_package_runs_from_another_folder_and_finds_its_prompt(sample, prefect_server, tmp_path):
+    package = tmp_path / "project/shop"
+    (package / "prompts").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "prompts/reply.md").write_text("Answer this: {ticket}")
+    write_script(package / "steps.py", opening("projects.md"))
+    write_script(package / "pipeline.py", sample)
+    done = command("run", "project/shop/pipeline.py:support", "--param", "ticket=It broke.", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert open_run("last").state["prompt"] == "Answer this: It broke."
