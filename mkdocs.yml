@@ -39,29 +39,37 @@ plugins:
 nav:
   - Start: index.md
   - tutorial.md
-  - Build:
+  - Build a pipeline:
       - pipelines.md
+      - shapes.md
+      - questions.md
+      - projects.md
+      - batches.md
+      - parallel.md
+      - artifacts.md
+      - testing.md
+      - examples.md
+  - Add agents:
       - agents.md
       - frameworks.md
       - sdks.md
       - permissions.md
+      - judge.md
       - results.md
       - extractors.md
       - files.md
-      - artifacts.md
-      - batches.md
-      - parallel.md
-      - testing.md
-      - examples.md
-  - Operate:
-      - deploying.md
-      - ui.md
-      - web-apps.md
+  - Run it:
       - resuming.md
-      - outages.md
       - tracing.md
+      - ui.md
+      - deploying.md
+      - stores.md
+      - machines.md
+      - web-apps.md
+      - outages.md
   - Look up:
       - glossary.md
+      - options.md
       - cli.md
       - Python API:
           - api.md
@@ -71,6 +79,9 @@ nav:
           - api/storage.md
           - api/trace.md
           - api/testing.md
+      - replayed-calls.md
+      - permission-rules.md
+      - commit-logs.md
       - formats.md
       - performance.md
       - architecture.md
