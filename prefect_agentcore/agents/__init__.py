@@ -11,8 +11,12 @@ from prefect_agentcore.agents._defaults import (
 from prefect_agentcore.agents._durable import durable as durable
 from prefect_agentcore.agents._durable_values import DurableValues as DurableValues
 from prefect_agentcore.agents._facts import hides_facts as hides_facts, look_up as look_up
-from prefect_agentcore.agents._http import async_http_client, http_client
-from prefect_agentcore.agents._http._answers import events_in as events_in, with_events as with_events
+from prefect_agentcore.agents._http import (
+    async_http_client,
+    events_in as events_in,
+    http_client,
+    with_events as with_events,
+)
 from prefect_agentcore.agents._interruptions import (
     Halted as Halted,
     Interruption as Interruption,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from prefect_agentcore.agents._http._answers import events_in as events_in, with_events as with_events
+
 if TYPE_CHECKING:  # Reading a run should not pay for importing it.
     import httpx2
 
