@@ -7,14 +7,19 @@ from typing import Any
 
 from prefect_agentcore._common import MASK, first_chars, printable
 from prefect_agentcore.artifacts import REF
+from prefect_agentcore.runs import is_ticket
 
 _MAX_LINES = 60
 _MAX_LINE_CHARS = 2000
 _ANY_REF = "art_(any)"
+_CIRCUMSTANCES = dict.fromkeys(("created_at", "expires_at", "origin", "swept"))
+"""What a ticket says of when and where its artifact was stored."""
 
 
 def fits(recorded: Any, today: Any) -> bool:
-    """Whether two JSON values are equal, but for masked secrets and the random refs of artifacts."""
+    """Whether two JSON values are equal, but for masked secrets and for artifacts that were put anew."""
+    if is_ticket(recorded) and is_ticket(today):
+        recorded, today = recorded | _CIRCUMSTANCES, today | _CIRCUMSTANCES
     if isinstance(recorded, str) and isinstance(today, str):
         return recorded == today or _fits_text(REF.sub(_ANY_REF, recorded), REF.sub(_ANY_REF, today))
     if isinstance(recorded, dict) and isinstance(today, dict):
