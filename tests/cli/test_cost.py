@@ -4,6 +4,7 @@ import time
 import pytest
 
 from prefect_agentcore import RunWaiting, open_run, rerun, resume, step
+from prefect_agentcore.runs import Cap, Usage
 from prefect_agentcore.storage import open_bucket
 from tests.promises.stores import load, unpack
 from tests.support.pipelines import flow_of
@@ -107,3 +108,18 @@ def test_cost_says_when_there_is_none_and_refuses_a_period_without_a_unit(cli):
         "No run in this store made a model call in the last 30d. --store names another.\n",
     )
     assert cli("cost", "--since", "30")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("dollars", "shown"),
+    [
+        (0, "$0.0000"),
+        (3e-9, "$0.000000003"),
+        (0.0000432, "$0.000043"),
+        (0.0000999, "$0.0001"),
+        (2, "$2.0000"),
+    ],
+)
+def test_only_a_cost_of_nothing_looks_like_nothing(dollars, shown):
+    assert str(Usage(calls=1, known_cost=dollars)).endswith(f", {shown}")
+    assert f"It has cost {shown}, and" in str(Cap("max_cost", dollars, dollars))
