@@ -13,15 +13,20 @@ _PATH = re.compile(r"\S*(\.(json|txt|md)|/dev/\S+)|[./]*/\S+")
 
 
 def split_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
-    """`KEY=@FILE` takes the value from a file, which keeps a secret out of the shell's history."""
+    """`KEY=@FILE` takes the value from a file, which keeps a secret out of the shell's history.
+
+    `@@` gives a leading `@`.
+    """
     values = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise InvalidInputError(f"{option} takes KEY=VALUE.")
-        values[key] = (
-            read_text(value[1:], max_bytes=_MAX_FILE_BYTES).strip() if value.startswith("@") else value
-        )
+        if value.startswith("@@"):
+            value = value[1:]
+        elif value.startswith("@"):
+            value = read_text(value[1:], max_bytes=_MAX_FILE_BYTES).strip()
+        values[key] = value
     return values
 
 

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from prefect_agentcore import pipelines
-from prefect_agentcore._common import AgentcoreError, StepFailedError
 from prefect_agentcore._locations import Store, locate_run, location_of, open_run
 from prefect_agentcore.cli._assignments import answer_text, split_assignments, typed_value
 from prefect_agentcore.cli._inspect import print_run
 from prefect_agentcore.cli._loading import load_pipeline, typed_parameters
 from prefect_agentcore.cli._options import JsonFlag, Params, RunArgument, StoreOption
 from prefect_agentcore.cli._output import note, print_json, print_table
+from prefect_agentcore.cli._watching import quiet_prefect, say_how_to_see, watched
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines import Planned, plan_rerun, store_answers, wake_deployment
 from prefect_agentcore.runs import Run, RunStatus, has_failures, record_of
@@ -159,17 +159,12 @@ def _state_value(source: Run, key: str, text: str) -> Any:
     return text if was_text else typed_value(key, text)
 
 
-def _report(execute: Callable[[], Run], *, json: bool) -> None:
+def _report(take_turn: Callable[[], Run], *, json: bool) -> None:
     try:
-        with redirect_stdout(sys.stderr):  # What steps print is no part of our result.
-            run = execute()
+        with quiet_prefect():
+            run = watched(take_turn)
     except (RunWaiting, RunStopped) as unfinished:
         print_run(unfinished.run, json=json, list_questions=not isinstance(unfinished, RunWaiting))
         raise
-    except AgentcoreError:
-        raise
-    except Exception as error:
-        # Prefect has logged the traceback by now.
-        lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
-        raise StepFailedError("\n".join(lines)) from error
     print_run(run, json=json)
+    say_how_to_see(run)

@@ -18,6 +18,7 @@ from prefect_agentcore.cli._step_rows import step_rows
 from prefect_agentcore.pipelines import watcher
 from prefect_agentcore.runs import Progress, StepStatus, total
 
+_TEMPORARY_SERVER = "Starting a temporary Prefect server. The first time takes a while."
 _SECONDS = 0.25
 _SHARE_OF_THE_TIME = 0.05
 _PREFECTS_ENGINES = ("flow_engine", "task_engine", "flows")
@@ -48,7 +49,9 @@ def showing_progress() -> Iterator[None]:
     """Of the turns that begin inside it: a table in a terminal, and elsewhere a line for each change."""
     console = Console(stderr=True)
     is_local = not get_current_settings().api.url
-    opening = Text("Starting a temporary Prefect server." if is_local else "Starting.")
+    if is_local and not console.is_terminal:
+        note(_TEMPORARY_SERVER)
+    opening = Text(_TEMPORARY_SERVER if is_local else "Starting.")
     with Live(opening, console=console, transient=True, auto_refresh=False) as live:
         show = _table_in(live) if console.is_terminal else _ChangedLines()
         token = watcher.set(lambda progress: _following(progress, show))

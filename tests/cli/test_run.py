@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from prefect_agentcore import open_run
-from tests.support.pipelines import command, python, write_script
+from tests.support.pipelines import command, last_flow_run_id, python, write_script
 from tests.support.servers import free_port
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -46,6 +46,14 @@ PIPELINES = """
     @pipeline(steps=[ask])
     def asking(key: SecretStr):
         pass
+
+    @step
+    def echo(ctx, text: str):
+        return {"echo": text}
+
+    @pipeline(steps=[echo])
+    def echoing(text: str):
+        return {"text": text}
 
     @flow
     def plain():
@@ -106,6 +114,38 @@ def test_a_failure_shows_the_users_own_lines_and_how_to_go_on(cli):
     code, _, err = cli("run", "mine.py:squares", "--param", "count=1", "--param", "by=0")
     assert (code, re.findall(r'File ".*/(.+)"', err)) == (1, ["mine.py"])
     assert re.search("ZeroDivisionError: .*\n.*Continue with: prefect-agentcore resume", err)
+
+
+@pytest.mark.slow
+def test_resume_and_rerun_are_as_quiet_as_run(cli):
+    assert cli("run", "mine.py:squares", "--param", "count=2", "--param", "by=0")[0] == 1
+    for arguments in (["resume", "last", "--param", "by=1"], ["rerun", "last", "--from", "add"]):
+        done = command(*arguments, "--json")
+        run = open_run("last")
+        assert (done.returncode, done.stdout) == (0, cli("show", run.id, "--json")[1]), done.stderr
+        assert "add: done." in done.stderr
+        others = [line for line in done.stderr.splitlines() if line and not re.match("square|add:", line)]
+        assert others[1:-1] == ["Adding.", "Warning: Mind [this]."]
+        assert others[-1].endswith(f"/runs/flow-run/{last_flow_run_id(run)}")
+
+
+def test_answer_is_as_quiet_as_run(cli):
+    assert cli("run", "mine.py:asking", "--param", "key=hunter22")[0] == 3
+    done = command("answer", "last", "title", "Waves", "--param", "key=hunter22")
+    assert (done.returncode, "ask: waiting." in done.stderr, "INFO" in done.stderr) == (3, True, False)
+
+
+def test_a_resume_that_fails_shows_the_users_own_lines(cli):
+    cli("run", "mine.py:squares", "--param", "count=1", "--param", "by=0")
+    code, out, err = cli("resume", "last")
+    assert (code, out, re.findall(r'File ".*/(.+)"', err)) == (1, "", ["mine.py"])
+
+
+def test_a_long_result_is_cut_and_the_command_that_is_named_has_all_of_it(cli):
+    _, out, err = cli("run", "mine.py:echoing", "--param", "text=@@" + "a" * 20_000)
+    assert out.endswith("a… (1 more characters)\n")
+    whole = cli(*re.search("`prefect-agentcore (.+)` has all", err)[1].split())[1]
+    assert f'"@{"a" * 20_000}"' in whole
 
 
 def test_with_no_terminal_a_question_leaves_the_run_waiting(cli):
