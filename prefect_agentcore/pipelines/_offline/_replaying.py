@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prefect_agentcore._common import InvalidInputError, ReplayError, printable
+from prefect_agentcore._common import MASK, InvalidInputError, ReplayError, printable
 from prefect_agentcore._exports import (
     Export,
     RunPlayback,
@@ -135,7 +135,10 @@ def _recorded_answer(playback: RunPlayback, question: Question) -> object:
         diff = difference({"prompt": answers[-1].question.prompt}, {"prompt": prompt})
         playback.note_mismatch(step, f"asks {question.id!r} in other words than the recorded one", diff)
     elif (step, question.id) not in playback.export.open_questions:
-        playback.note_mismatch(step, "asks what the recorded one did not", printable(prompt))
+        what = "asks what the recorded one did not"
+        if question.call and MASK in prompt:
+            what += ", or a secret that the export has masked keeps its answer from being found"
+        playback.note_mismatch(step, what, printable(prompt))
     return NO_ANSWER
 
 
