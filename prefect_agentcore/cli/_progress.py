@@ -22,6 +22,7 @@ _TEMPORARY_SERVER = "Starting a temporary Prefect server. The first time takes a
 _SECONDS = 0.25
 _SHARE_OF_THE_TIME = 0.05
 _PREFECTS_ENGINES = ("flow_engine", "task_engine", "flows")
+_PREFECTS_SENDERS = ("EventsWorker", "APILogWorker")
 
 
 @contextmanager
@@ -33,6 +34,8 @@ def without_chatter() -> Iterator[None]:
             note(f"Warning: {record.getMessage()}")
         return False
 
+    for name in _PREFECTS_SENDERS:
+        logging.getLogger(name).addFilter(_is_no_countdown)
     handlers = [each for each in logging.getLogger().handlers if each.name == "console"]
     for handler in handlers:
         handler.addFilter(as_note)
@@ -42,6 +45,11 @@ def without_chatter() -> Iterator[None]:
         for handler in handlers:
             handler.removeFilter(as_note)
             atexit.register(handler.addFilter, as_note)  # A temporary server logs that it stops, at exit.
+
+
+def _is_no_countdown(record: logging.LogRecord) -> bool:
+    """Prefect counts what it has still to send as the process ends, before any `atexit` function runs."""
+    return not str(record.msg).startswith("Still processing items")
 
 
 @contextmanager
