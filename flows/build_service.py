@@ -1,6 +1,7 @@
 """Agents write a small service: its models, then its API and docs in parallel, then fixes until it fits.
 
-    python flows/build_service.py TOPIC FOLDER --model NAME
+    prefect-agentcore run flows/build_service.py:build_service \\
+        --param topic=TOPIC --param folder=FOLDER --param model=NAME
 
 No prompt here names a class. Each agent is told what the steps before it really wrote.
 """
@@ -9,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import service
-from launching import usable_model
+from model_names import usable_model
 from service import API, DOCS, FILES, MODELS
 
 from prefect_agentcore import StepContext, pipeline, step
@@ -17,7 +18,13 @@ from prefect_agentcore.extractors import markdown_sections, python_symbols
 from prefect_agentcore.permissions import untrusted
 
 
-@step(extract=[python_symbols(MODELS)], retries=1)
+@step
+def prepare(ctx: StepContext) -> None:
+    # In a step of its own, which a resume restores, it does not trip over the run's own files.
+    service.refuse_to_overwrite(ctx.workdir, FILES)
+
+
+@step(after=[prepare], extract=[python_symbols(MODELS)], retries=1)
 async def models(ctx: StepContext) -> None:
     await service.write(ctx, [MODELS], "Write its data models, as dataclasses.")
 
@@ -50,7 +57,7 @@ async def fix(ctx: StepContext) -> dict[str, Any]:
 
 
 @pipeline(
-    steps=[models, api, docs, check, fix],
+    steps=[prepare, models, api, docs, check, fix],
     workdir=lambda state: state["folder"],
     track_files=True,
     max_tokens=500_000,
@@ -67,4 +74,6 @@ def build_service(topic: str, folder: str, model: str | None = None) -> dict[str
 
 
 if __name__ == "__main__":
-    service.run_from_command_line(build_service)
+    import scripts
+
+    scripts.build_service()

@@ -1,13 +1,13 @@
 """Research a topic in a folder of documents: a person edits the plan, and researchers work on it at once.
 
-python flows/deep_research.py TOPIC FOLDER --model NAME
+prefect-agentcore run flows/deep_research.py:deep_research \\
+    --param topic=TOPIC --param folder=FOLDER --param model=NAME
 """
 
-import argparse
 from pathlib import Path
 from typing import Any
 
-from launching import errors_as_messages, quiet_prefect, usable_model
+from model_names import usable_model
 from research import Finding, Plan, condenser, planner, reviewer, searcher, writer
 
 from prefect_agentcore import StepContext, nested, pipeline, step
@@ -80,17 +80,17 @@ async def write(
     ctx: StepContext, topic: str, findings: list[Finding], questions: list[str], model: str
 ) -> dict[str, Any]:
     prompt = f"{topic}\n\n{listed(findings)}\n\nStill open: {'; '.join(questions) or 'nothing'}"
-    return {"report": (await writer.run(prompt, model=model)).output}
+    return {"draft": (await writer.run(prompt, model=model)).output}
 
 
 @step(after=[rounds], when=lambda state: not state["findings"])
 def give_up(ctx: StepContext, topic: str) -> dict[str, Any]:
-    return {"report": f"The researchers found nothing on {topic!r} in these documents."}
+    return {"draft": f"The researchers found nothing on {topic!r} in these documents."}
 
 
 @step(after=[write, give_up])
-def keep(ctx: StepContext, report: str) -> dict[str, Any]:
-    return {"ticket": ctx.artifacts.put(report, kind="report", media_type="text/markdown")}
+def keep(ctx: StepContext, draft: str) -> dict[str, Any]:
+    return {"ticket": ctx.artifacts.put(draft, kind="report", media_type="text/markdown"), "report": draft}
 
 
 @pipeline(
@@ -108,12 +108,3 @@ def deep_research(topic: str, folder: str, model: str | None = None) -> dict[str
     if not library.is_dir():
         raise InvalidInputError(f"There is no folder {library}.")
     return {"topic": topic, "folder": library, "model": usable_model(model), "findings": []}
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Research a topic in a folder of documents.")
-    parser.add_argument("topic", metavar="TOPIC")
-    parser.add_argument("folder", metavar="FOLDER")
-    parser.add_argument("--model", metavar="NAME", help="a pydantic-ai model")
-    with errors_as_messages(), quiet_prefect():
-        print(deep_research(**vars(parser.parse_args())).state["report"])

@@ -1,4 +1,7 @@
-"""The smallest pipeline: the second step is told what the first one wrote."""
+"""The smallest pipeline: the second step is told what the first one wrote.
+
+prefect-agentcore run flows/hello.py:hello --param folder=FOLDER
+"""
 
 from tempfile import TemporaryDirectory
 
@@ -8,6 +11,7 @@ from prefect_agentcore.extractors import python_symbols
 
 @step(extract=[python_symbols("models.py")])
 def models(ctx: StepContext) -> None:
+    ctx.workdir.mkdir(parents=True, exist_ok=True)
     (ctx.workdir / "models.py").write_text("class Order:\n    id: int\n    total: float\n")
 
 

@@ -1,15 +1,16 @@
 """Review a git repository: broken public API, code and docs that still use it, and new risks.
 
-    python flows/review_repo.py REPO [--since REF] [--model NAME] [--json]
+    prefect-agentcore run flows/review_repo.py:review_repo --param repo=REPO
 
 The analysis is in the `review` package beside this file. Steps hand facts to later steps through
 `ctx.results`. `watch` names the files that a step reads, so a resumed run does not trust stale work.
 """
 
+from pathlib import Path
 from typing import Any
 
 import review
-from launching import usable_model
+from model_names import usable_model
 from prefect.artifacts import create_markdown_artifact
 
 from prefect_agentcore import StepContext, pipeline, step
@@ -56,11 +57,17 @@ def triage(ctx: StepContext) -> dict[str, Any]:
 def report(ctx: StepContext) -> dict[str, Any]:
     model, opinions = ctx.state["model"], ctx.state.get("opinions", [])
     result = review.build_report(ctx.workdir, ctx.state["base"], ctx.results.facts(), model, opinions)
-    create_markdown_artifact(review.to_markdown(result), key="repository-review")
     return {"report": result}
 
 
-@pipeline(steps=[survey, api, uses, risks, triage, report], workdir=lambda state: state["repo"])
+@step(after=[report])
+def publish(ctx: StepContext) -> dict[str, Any]:
+    markdown = review.to_markdown(ctx.state["report"])
+    create_markdown_artifact(markdown, key="repository-review")
+    return {"review": markdown}  # `run` prints what the last step wrote.
+
+
+@pipeline(steps=[survey, api, uses, risks, triage, report, publish], workdir=lambda state: state["repo"])
 def review_repo(repo: str = ".", since: str | None = None, model: str | None = None) -> dict[str, Any]:
     """Review a repository's working tree against an earlier commit.
 
@@ -69,8 +76,12 @@ def review_repo(repo: str = ".", since: str | None = None, model: str | None = N
         since: A tag, branch or commit. By default the latest tag before HEAD, else an earlier commit.
         model: A pydantic-ai model that triages the findings. By default, none does.
     """
-    return {"repo": review.find_root(repo), "since": since, "model": usable_model(model) if model else None}
+    root = review.find_root(repo)
+    review.find_base(Path(root), since)  # A mistyped name starts no run.
+    return {"repo": root, "since": since, "model": usable_model(model) if model else None}
 
 
 if __name__ == "__main__":
-    review.run_from_command_line(review_repo)
+    import scripts
+
+    scripts.review_repo()

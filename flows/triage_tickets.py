@@ -1,18 +1,15 @@
 """A nightly batch on the plain OpenAI client. It pays only for the tickets that are new or have changed.
 
-python flows/triage_tickets.py TICKETS.jsonl --model NAME
+prefect-agentcore run flows/triage_tickets.py:triage_tickets --param file=TICKETS.jsonl --param model=NAME
 
 Each line of the file is a ticket: {"id": 17, "text": "..."}.
 """
 
-import argparse
-import json
 import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, Literal
 
-from launching import errors_as_messages, quiet_prefect
 from openai import OpenAI
 from pydantic import BaseModel, ValidationError
 
@@ -95,11 +92,3 @@ def triage_tickets(file: str, model: str) -> dict[str, Any]:
     if not path.is_file():
         raise InvalidInputError(f"There is no file {path}.")
     return {"file": path, "model": model}
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Sort support tickets into queues.")
-    parser.add_argument("file", metavar="TICKETS.jsonl")
-    parser.add_argument("--model", metavar="NAME", required=True, help="an OpenAI model")
-    with errors_as_messages(), quiet_prefect():
-        print(json.dumps(triage_tickets(**vars(parser.parse_args())).state["queues"], indent=2))

@@ -1,7 +1,6 @@
 """The analysis behind `review_repo.py`. It reads the repository, and never imports or changes it."""
 
 from review._api import api_changes
-from review._command import run_from_command_line
 from review._git import Comparison, find_base, find_root
 from review._report import build_report, list_findings, to_markdown
 from review._risks import new_risks
@@ -20,7 +19,6 @@ __all__ = [
     "find_root",
     "list_findings",
     "new_risks",
-    "run_from_command_line",
     "stale_uses",
     "to_markdown",
     "triage",

@@ -17,9 +17,14 @@ def work_folder(folder: str) -> str:
     return str(path)
 
 
+def refuse_to_overwrite(folder: Path, files: Sequence[str]) -> None:
+    if taken := ", ".join(file for file in files if (folder / file).exists()):
+        raise InvalidInputError(f"The agents would overwrite {taken} in {folder}. Name another folder.")
+
+
 async def write(ctx: StepContext, files: Sequence[str], task: str) -> None:
     """Have the agent do `task`, in which it may write `files`."""
-    # Imported here, so that without the `ai` extra the script can still say what to install.
+    # Imported here, so that without the `ai` extra the pipeline can still say what to install.
     from service._agent import agent, gate_for
 
     prompt = f"The service: {ctx.state['topic']}\nYour files: {', '.join(files)}\n{task}"

@@ -1,13 +1,16 @@
 """The coding example, with the real OpenAI client and a scripted server."""
 
 import json
+import re
+import sys
 from pathlib import Path
 
 import pytest
+import scripts
 import service
 from build_service import build_service
 
-from prefect_agentcore import open_run
+from prefect_agentcore import open_run, resume
 from prefect_agentcore.errors import RunWaiting, StepFailedError
 from tests.flows.repositories import write
 from tests.flows.without_ai import run_without_ai
@@ -21,6 +24,22 @@ SOUND = {
     "README.md": "# Library\n\nA `Loan` has a title.\n",
 }
 FIXER = "models.py, api.py, README.md"
+
+
+@pytest.fixture
+def refusal(prefect_server, monkeypatch, capsys):
+    """Runs the script in this process, and gives the message with which it fails."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["build_service.py", *map(str, arguments)])
+        monkeypatch.setattr(sys, "path", [*sys.path])
+        with pytest.raises(SystemExit) as ended:
+            scripts.build_service()
+        out, err = capsys.readouterr()
+        assert (ended.value.code, out) == (1, "")
+        return err
+
+    return call
 
 
 def agents(writes):
@@ -57,7 +76,9 @@ def test_agents_are_told_the_real_names_and_a_mistake_is_fixed(prefect_server, t
     assert "`Loan`" in first_request(stub, "api.py")
     assert "`Loan`" in first_request(stub, "README.md")
     assert "api.py, line 1: models.py has no Lending." in first_request(stub, FIXER)
-    assert f"Paid for {len(stub.requests)} call(s), {stub.input_tokens} in" in done.stdout
+    *paths, bill = done.stdout.splitlines()
+    assert paths == [str(tmp_path / "out" / name) for name in SOUND]
+    assert bill.startswith(f"Paid for {len(stub.requests)} call(s), {stub.input_tokens} in")
     assert [label for label in open_run("last").steps if "#" in label] == ["fix#1"]
 
 
@@ -75,6 +96,20 @@ def test_a_service_that_is_never_fixed_fails_the_run(prefect_server, tmp_path, m
         with pytest.raises(StepFailedError, match="used up its 3 rounds"):
             build_service("a library", str(tmp_path), stub.model)
     assert "api.py is missing or empty." in open_run("last").state["problems"]
+
+
+def test_a_resume_with_another_model_does_not_refuse_the_runs_own_files(
+    prefect_server, tmp_path, monkeypatch
+):
+    with agents(own_files(SOUND) | {"api.py": {"../outside.py": ""}}) as stub:
+        stub.use(monkeypatch)
+        with pytest.raises(RunWaiting):
+            build_service("a library", str(tmp_path / "out"), stub.model)
+    assert (tmp_path / "out/models.py").exists()
+    with agents(own_files(SOUND)) as stub:
+        stub.use(monkeypatch)
+        run = resume(build_service, "last", parameters={"model": "openai-chat:other"})
+    assert (run.status, statuses(run)["prepare"]) == ("done", "restored")
 
 
 @pytest.mark.parametrize("path", ["../outside.py", "api.py"])
@@ -97,14 +132,14 @@ def test_a_write_to_a_file_that_is_not_the_agents_waits_for_a_person(
         (["--model", "openai:x"], "API_KEY"),
     ],
 )
-def test_without_a_usable_model_it_says_what_to_set(tmp_path, monkeypatch, options, message):
-    monkeypatch.setattr("sys.argv", ["build_service.py", "a library", str(tmp_path / "out"), *options])
-    with pytest.raises(SystemExit, match=f"(?s){message}.*Pass --model"):
-        service.run_from_command_line(build_service)
+def test_without_a_usable_model_it_says_what_to_set(refusal, tmp_path, default_store, options, message):
+    said = refusal("a library", tmp_path / "out", *options)
+    assert re.search(f"(?s){message}.*Pass --param model=.* --model ", said)
+    assert list(default_store.iterdir()) == []
     assert not (tmp_path / "out").exists()
 
 
-def test_without_the_ai_extra_it_says_what_to_install(tmp_path):
+def test_without_the_ai_extra_it_says_what_to_install(prefect_server, tmp_path):
     done = run_without_ai(SCRIPT, "a library", tmp_path, "--model", OpenAIStub.model)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "pip install 'prefect-agentcore[ai]'" in done.stderr
@@ -120,15 +155,12 @@ def test_a_refused_key_is_reported_without_a_traceback(prefect_server, tmp_path)
     assert "Traceback" not in done.stderr
 
 
-def test_the_script_does_not_overwrite_a_project(tmp_path, monkeypatch):
+def test_it_does_not_overwrite_a_project(refusal, tmp_path, monkeypatch):
     write(tmp_path, {"README.md": "Mine."})
-    monkeypatch.setattr(
-        "sys.argv", ["build_service.py", "a library", str(tmp_path), "--model", OpenAIStub.model]
-    )
     with OpenAIStub("Done.") as stub:
         stub.use(monkeypatch)
-        with pytest.raises(SystemExit, match=r"would overwrite README\.md"):
-            service.run_from_command_line(build_service)
+        assert "would overwrite README.md" in refusal("a library", tmp_path, "--model", stub.model)
+    assert ((tmp_path / "README.md").read_text(), stub.requests) == ("Mine.", [])
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ import pytest
 from deep_research import deep_research
 
 from prefect_agentcore import open_run, resume
-from prefect_agentcore.errors import RunWaiting
+from prefect_agentcore.errors import InvalidInputError, RunWaiting
+from tests.flows.examples import run_example
 from tests.support.folders import write
 from tests.support.openai_stub import OpenAIStub, tool_calls, tool_results
-from tests.support.pipelines import command, python, statuses
+from tests.support.pipelines import command, statuses
 
 SCRIPT = Path(__file__).parents[2] / "flows" / "deep_research.py"
 LIBRARY = {
@@ -41,11 +42,13 @@ def model(follow_up):
     return OpenAIStub(reply)
 
 
+@pytest.mark.slow
 def test_a_person_edits_the_plan_and_a_second_round_follows_up(prefect_server, tmp_path):
     write(tmp_path / "library", LIBRARY)
     write(tmp_path, {"plan.json": json.dumps({"questions": ["green", "black"]})})
     with model(lambda found: [] if "Oolong" in found else ["oolong"]) as stub:
-        waiting = python(SCRIPT, "tea", "library", "--model", stub.model, env=stub.env, cwd=tmp_path)
+        parameters = {"topic": "tea", "folder": "library", "model": stub.model}
+        waiting = run_example("deep_research", parameters, env=stub.env, cwd=tmp_path)
         assert (waiting.returncode, "coffee" in waiting.stderr) == (3, True), waiting.stderr
         done = command("answer", "last", "plan", "@plan.json", env=stub.env, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
@@ -69,6 +72,11 @@ def test_with_nothing_found_it_says_so_after_its_last_round(prefect_server, tmp_
         run = resume(deep_research, "last", answers={"plan": {"questions": ["coffee"]}})
     assert (statuses(run)["write"], "found nothing" in run.state["report"]) == ("skipped", True)
     assert "used up its 3 rounds" in run.steps["investigate"].reason
+
+
+def test_without_a_model_it_says_what_to_set(prefect_server, tmp_path):
+    with pytest.raises(InvalidInputError, match="Pass --param model="):
+        deep_research("tea", str(tmp_path))
 
 
 def test_the_pipeline_is_short():

@@ -35,6 +35,7 @@ def tool_results(request):
     return [message["content"] for message in request["messages"] if message["role"] == "tool"]
 
 
+@pytest.mark.slow
 def test_a_second_review_of_an_unchanged_repository_makes_no_model_call(repo):
     with OpenAIStub(tool_calls(("read_file", {"path": "shop.py"})), opinion()) as stub:
         first = python(SCRIPT, repo, "--json", "--model", stub.model, env=stub.env)
@@ -85,6 +86,7 @@ def test_when_the_model_fails_the_findings_are_still_printed(repo):
     with OpenAIStub(Reply(status=401)) as stub:
         done = python(SCRIPT, repo, "--model", stub.model, env=stub.env)
     assert done.returncode == 1
+    assert done.stdout.startswith("# Review of `shop`\n\n1 Python file changed since `v1`. 1 finding.")
     assert "triaged 0 of them" in done.stdout
     assert "`no-timeout`" in done.stdout
     assert "The triage failed" in done.stderr

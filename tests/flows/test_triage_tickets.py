@@ -1,17 +1,14 @@
 """The batch example, with the real OpenAI client and a scripted server."""
 
 import json
-from pathlib import Path
 
 import pytest
 from triage_tickets import triage_tickets
 
 from prefect_agentcore import open_run, resume
 from prefect_agentcore.errors import InvalidInputError, StepFailedError
+from tests.flows.examples import run_example
 from tests.support.openai_stub import OpenAIStub, Reply
-from tests.support.pipelines import python
-
-SCRIPT = Path(__file__).parents[2] / "flows" / "triage_tickets.py"
 
 
 def label(request):
@@ -27,19 +24,26 @@ def tickets(folder, texts):
     return str(folder / "tickets.jsonl")
 
 
+def one_night(folder, texts, stub):
+    """The queues that `run` prints last, and its stderr."""
+    parameters = {"file": tickets(folder, texts), "model": "gpt-4o-mini"}
+    done = run_example("triage_tickets", parameters, env=stub.env, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.partition("\nqueues:\n")[2]), done.stderr
+
+
+@pytest.mark.slow
 def test_the_next_night_pays_only_for_what_is_new_or_had_failed(prefect_server, tmp_path, monkeypatch):
     texts = ["I was charged.", "I was charged twice.", "garbled", *(f"Hello {n}" for n in range(17))]
     with OpenAIStub(label) as stub:
-        done = python(SCRIPT, tickets(tmp_path, texts), "--model", "gpt-4o-mini", env=stub.env, cwd=tmp_path)
-        assert json.loads(done.stdout) == {"billing": [1, 0], "other": [*range(3, 20)]}, done.stderr
-        assert "1 of its 20 items failed: 2." in done.stderr
+        queues, errors = one_night(tmp_path, texts, stub)
+        assert queues == {"billing": [1, 0], "other": [*range(3, 20)]}
+        assert "1 of its 20 items failed: 2." in errors
         assert len(stub.requests) == 21
 
         texts[2] = "Now it is clear."
-        done = python(
-            SCRIPT, tickets(tmp_path, [*texts, "New."]), "--model", "gpt-4o-mini", env=stub.env, cwd=tmp_path
-        )
-        assert json.loads(done.stdout)["other"] == [*range(2, 21)], done.stderr
+        queues, _ = one_night(tmp_path, [*texts, "New."], stub)
+        assert queues["other"] == [*range(2, 21)]
         assert len(stub.requests) == 23
 
 
