@@ -141,7 +141,8 @@ def _refuse_in_a_replay(step: RunningStep, name: str, *, durable: bool) -> None:
     if durable:
         step.calls.refuse_in_a_replay(
             f"calls {name}(), and the recorded run has no result for those arguments. "
-            "A tool that raised has none, and arguments that hold a secret must be the recorded ones"
+            "A tool that raised has none, and arguments that hold a secret must be the recorded ones. "
+            "An artifact's ref is new in each run, so pass its data"
         )
 
 
