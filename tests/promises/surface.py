@@ -23,6 +23,8 @@ MADE_ONLY_BY_US = {
     *("FoldedState", "Provenance", "Birth", "BackwardSlice", "Cause", "ForwardSlice", "Life"),
     *("CommitRange", "RangeToken", "Evaluation", "DerivedDenyRule"),
 }
+# Their methods are the interface of pydantic-ai, LangChain or Prefect, and change when that does.
+CALLED_BY_ANOTHER_LIBRARY = {"StepSupport", "PermissionGate", "StepMiddleware", "SharedLoopTaskRunner"}
 
 
 def surface():
@@ -87,8 +89,7 @@ def _our_classes(annotation, modules):
 
 
 def _is_promised(class_, name, part):
-    # A capability's methods are pydantic-ai's interface, which only pydantic-ai calls.
-    if part.is_function and class_.path.startswith(f"{PACKAGE.name}.pydantic_ai."):
+    if part.is_function and class_.name in CALLED_BY_ANOTHER_LIBRARY:
         return False
     if class_.name == "StoreBlock" and name == "_open_bucket":  # Subclasses implement it.
         return True
