@@ -5,17 +5,25 @@ import json
 from typing import get_args, get_type_hints
 
 from prefect_agentcore._common._documents import encode
+from prefect_agentcore._exports._documents import Export
+from prefect_agentcore.agents._tool_calls import ToolOutcome
+from prefect_agentcore.files._changes import OutsideEdit
+from prefect_agentcore.files._private_folders import Loan
 from prefect_agentcore.results._ledger import Posting
 from prefect_agentcore.runs._announcements import Announcement
-from prefect_agentcore.runs._calls import Batch, Call, Format1Request
+from prefect_agentcore.runs._calls import AllCalls, Batch, Call, Format1Request
 from prefect_agentcore.runs._checkpoints import Checkpoint, Patch
+from prefect_agentcore.runs._file_history import FolderStart, FolderState, Saved
 from prefect_agentcore.runs._offers import Offer
-from prefect_agentcore.runs._records import Answer, Claim, Ending, Manifest, StepRecord
+from prefect_agentcore.runs._records import Answer, Claim, Edits, Ending, Manifest, StepRecord
+from prefect_agentcore.runs._running import Running
+from prefect_agentcore.runs._tables import TablePart
 from prefect_agentcore.runs._views import ViewPart
 
 DOCUMENTS = (
-    *(Announcement, Answer, Batch, Call, Checkpoint, Claim, Ending, Format1Request),
-    *(Manifest, Offer, Patch, Posting, StepRecord, ViewPart),
+    *(AllCalls, Announcement, Answer, Batch, Call, Checkpoint, Claim, Edits, Ending, Export, FolderStart),
+    *(FolderState, Format1Request, Loan, Manifest, Offer, OutsideEdit, Patch, Posting, Running, Saved),
+    *(StepRecord, TablePart, ToolOutcome, ViewPart),
 )
 
 

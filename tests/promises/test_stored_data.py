@@ -3,16 +3,13 @@
 import json
 
 import pytest
-from prefect import get_client
-from prefect.blocks.core import Block
-from prefect.client.schemas.actions import BlockDocumentCreate
 
 import prefect_agentcore
 from prefect_agentcore import open_run, rerun, resume
 from prefect_agentcore.cli import main
 from tests.promises.format1.pipeline import released
 from tests.promises.shapes import json_fields, stored_defaults
-from tests.promises.stores import load, unpack
+from tests.promises.stores import load, load_block, unpack
 from tests.support.pipelines import statuses
 
 STORED = load("format1/stored.json")
@@ -75,18 +72,8 @@ def test_a_commands_json_keeps_its_fields(command, capsys):
 
 @pytest.mark.parametrize("name", STORED["blocks"])
 def test_a_block_document_loads_with_every_field(prefect_server, name):
-    kind, data = getattr(prefect_agentcore, name), STORED["blocks"][name]
-    kind.register_type_and_schema()
-    with get_client(sync_client=True) as client:
-        block_type = client.read_block_type_by_slug(kind.get_block_type_slug())
-        schema = client.get_most_recent_block_schema_for_block_type(block_type.id)
-        document = BlockDocumentCreate(
-            name="format-1", data=data, block_schema_id=schema.id, block_type_id=block_type.id
-        )
-        client.create_block_document(document)
-    loaded = Block.load(f"{block_type.slug}/format-1").model_dump(
-        mode="json", context={"include_secrets": True}
-    )
+    data = STORED["blocks"][name]
+    loaded = load_block(name, "format-1", data)
     if name == "ResultsLedger":  # Its store may have gained fields too.
         loaded["store"] = {field: loaded["store"][field] for field in data["store"]}
     assert {field: loaded[field] for field in data} == data

@@ -67,13 +67,13 @@ class OpenAIStub:
 
     model = "openai-chat:stub"
 
-    def __init__(self, *script):
+    def __init__(self, *script, port=0):
         self.script = list(script)
         self.requests = []
         self.input_tokens = self.output_tokens = 0
         self._lock = threading.Lock()
         self._closing = threading.Event()
-        self._server = _Server(self)
+        self._server = _Server(self, port)
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
         self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "not-a-key"}
 
@@ -139,11 +139,11 @@ class OpenAIStub:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, stub):
+    def __init__(self, stub, port):
         self.stub = stub
         self.accepted = 0
         self.sockets = set()
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", port), _Handler)
 
     def process_request(self, request, client_address):
         self.accepted += 1

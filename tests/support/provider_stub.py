@@ -18,8 +18,8 @@ from tests.support.openai_stub import OpenAIStub, chat_completion, chat_events
 class ProviderStub(OpenAIStub):
     """`requests` holds the calls of models, and `other_paths` what else was asked for."""
 
-    def __init__(self, *script):
-        super().__init__(*script)
+    def __init__(self, *script, port=0):
+        super().__init__(*script, port=port)
         self.other_paths = []
         self.root = self.url.removesuffix("/v1")
         self.env |= {"ANTHROPIC_BASE_URL": self.root, "ANTHROPIC_API_KEY": "not-a-key"}
