@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 .PHONY: demo test test-slow test-install test-lowest test-all lint docs bench
 
 demo: .venv/.core
-	@$(BIN)/python flows/review_repo.py .
+	@$(BIN)/prefect-agentcore run flows/review_repo.py:review_repo
 
 test: .venv/.dev
 	$(PYTEST) -m "not slow"
