@@ -7,8 +7,8 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
+from prefect_agentcore.ui._client_settings import without_retries
 from prefect_agentcore.ui._logs import warn
 from prefect_agentcore.ui._publish import report_key
 from prefect_agentcore.ui._report import as_killed
@@ -21,7 +21,7 @@ def agentcore_lost(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
     """
     own = {"key": {"any_": [report_key(flow.name)]}, "flow_run_id": {"any_": [flow_run.id]}}
     try:
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as client:
+        with without_retries(), get_client(sync_client=True) as client:
             for report in client.read_artifacts(artifact_filter=ArtifactFilter.model_validate(own)):
                 if amended := as_killed(str(report.data)):
                     client.update_artifact(report.id, ArtifactUpdate(data=amended))

@@ -16,7 +16,6 @@ from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import get_client
-from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from prefect_agentcore._common import AgentcoreError
 from prefect_agentcore.runs import (
@@ -29,6 +28,7 @@ from prefect_agentcore.runs import (
 from prefect_agentcore.ui._board import Board
 from prefect_agentcore.ui._budget import budget_of
 from prefect_agentcore.ui._cards import Card, card_markdown, due_cards
+from prefect_agentcore.ui._client_settings import without_retries
 from prefect_agentcore.ui._events import emit_run_event, new_events
 from prefect_agentcore.ui._logs import warn
 from prefect_agentcore.ui._report import report_markdown
@@ -95,7 +95,7 @@ class Publisher:
     def run(self) -> None:
         with self._exits:
             # The client's own retries would be outside the budget.
-            self._exits.enter_context(temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}))
+            self._exits.enter_context(without_retries())
             self._keep_up()
             self._finish()
 
