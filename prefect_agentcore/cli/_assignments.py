@@ -15,14 +15,14 @@ _PATH = re.compile(r"\S*(\.(json|txt|md)|/dev/\S+)|[./]*/\S+")
 def split_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
     """`KEY=@FILE` takes the value from a file, which keeps a secret out of the shell's history.
 
-    `@@` gives a leading `@`.
+    `@@` gives a leading `@`, unless it names a file that starts with one.
     """
     values = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise InvalidInputError(f"{option} takes KEY=VALUE.")
-        if value.startswith("@@"):
+        if value.startswith("@@") and not os.path.exists(value[1:]):
             value = value[1:]
         elif value.startswith("@"):
             value = read_text(value[1:], max_bytes=_MAX_FILE_BYTES).strip()
