@@ -69,7 +69,7 @@ def answer(
     json: JsonFlag = False,
     store: StoreOption = None,
 ) -> None:
-    """Answer a run's question, and continue the run.
+    """Answer a run's question, and continue the run. A deployed run is left to its deployment.
 
     Args:
         id: The question's id, or `STEP:ID` where several steps ask under one id.
@@ -80,7 +80,7 @@ def answer(
     note("The answer is stored.")
     source = open_run(source.id, place)  # It may have begun to wait since, without seeing the answer.
     if wake_deployment(source):
-        note("The run's deployment will continue it.")
+        note("The run's deployment will continue it in a moment. Until then, `show` says that it waits.")
     elif source.status == RunStatus.RUNNING:
         note("Other steps are still running. When they have finished, continue with `resume`.")
     else:

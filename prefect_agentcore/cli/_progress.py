@@ -115,4 +115,4 @@ class _ChangedLines:
 
 def _paid(progress: Progress) -> str:
     spent = total(progress.spent.values())
-    return f"  [{spent}]" if spent.calls else ""
+    return f"  [so far: {spent}]" if spent.calls else ""

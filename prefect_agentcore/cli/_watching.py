@@ -50,7 +50,7 @@ def _described(error: Exception) -> str:
 
 
 def say_how_to_see(run: Run) -> None:
-    """Link to the flow run of the run's last turn, which has the whole log and the final report."""
+    """Link to the flow run of the run's last turn, which has its log and leads to the report."""
     sys.stdout.flush()  # So that this comes last where both streams go to one file.
     settings = get_current_settings()
     page = f"runs/flow-run/{record_of(run).overview.turn.claim.flow_run_id}"

@@ -107,7 +107,7 @@ def _no_single_question(name: str, meant: list[Question], questions: Sequence[Qu
     else:
         problem = f"Several questions have the id {name!r}."
     if not questions:
-        return InvalidInputError(f"{problem} It asks nothing: `resume` continues it.")
+        return InvalidInputError(f"{problem} It asks nothing. If it is unfinished, `resume` continues it.")
     return InvalidInputError(f"{problem} Answer one of: {', '.join(names_of(meant or questions))}.")
 
 

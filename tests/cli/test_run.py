@@ -8,6 +8,7 @@ import select
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -94,11 +95,12 @@ def terminal(*arguments):
         os.close(theirs)
 
 
+@pytest.mark.slow
 def test_the_result_goes_to_stdout_and_progress_to_stderr_with_no_chatter():
     done = command("run", "mine.py:squares", "--param", "count=12")
     assert (done.returncode, done.stdout.endswith("\nsum:\n506\n")) == (0, True), done.stderr
     assert "square: done. 12 items: 12 done." in done.stderr
-    assert "add: done.  [12 call(s), 120 in, 60 out, $3.0000]\n" in done.stderr
+    assert "add: done.  [so far: 12 call(s), 120 in, 60 out, $3.0000]\n" in done.stderr
     others = [line for line in done.stderr.splitlines() if line and not re.match("square|add:", line)]
     assert others[:-1] == ["Adding.", "Warning: Mind [this]."]
     assert others[-1].endswith(f"/runs/flow-run/{open_run('last').id}")
@@ -146,6 +148,11 @@ def test_a_long_result_is_cut_and_the_command_that_is_named_has_all_of_it(cli):
     assert out.endswith("a… (1 more characters)\n")
     whole = cli(*re.search("`prefect-agentcore (.+)` has all", err)[1].split())[1]
     assert f'"@{"a" * 20_000}"' in whole
+
+
+def test_a_file_whose_name_starts_with_an_at_sign_is_read(cli):
+    Path("@notes").write_text("From the file.")
+    assert "From the file." in cli("run", "mine.py:echoing", "--param", "text=@@notes")[1]
 
 
 def test_with_no_terminal_a_question_leaves_the_run_waiting(cli):

@@ -38,6 +38,8 @@ def test_a_run_with_nobody_there_waits_and_uses_no_retry():
     with pytest.raises(InvalidInputError, match="not waiting for 'colour'"):
         resume(flow, run.id, answers={"colour": "red"})
     assert resume(flow, run.id, answers={"size": " m"}).state == {"size": "M", "other": 1}
+    first = flow_run(run.id).state
+    assert (first.name, first.message.startswith("Continued by flow run")) == ("Continued", True)
 
 
 def test_approving_one_of_several_questions_approves_only_that_one():
@@ -98,6 +100,7 @@ def test_a_malformed_question_fails_its_step(options):
         flow_of(step(lambda ctx: ctx.ask("q", "Well?", **options), name="gate"))()
 
 
+@pytest.mark.slow
 def test_max_seconds_stops_between_steps_with_parallel_ones_recorded():
     def nap(ctx):
         time.sleep(6)
@@ -111,5 +114,6 @@ def test_max_seconds_stops_between_steps_with_parallel_ones_recorded():
     assert resume(flow, "last").status == "done"
 
 
+@pytest.mark.slow
 def test_a_budget_that_runs_out_during_the_last_step_stops_nothing():
     assert flow_of(step(lambda ctx: time.sleep(6), name="a"), max_seconds=5.9)().status == "done"

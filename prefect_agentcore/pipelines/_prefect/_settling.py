@@ -1,4 +1,4 @@
-"""Ending what a killed or suspended turn left open in Prefect."""
+"""Ending what a killed, suspended or waiting turn left open in Prefect."""
 
 from uuid import UUID
 
@@ -36,6 +36,8 @@ def _settle(client: SyncPrefectClient, flow_run_id: UUID, message: str, *, itsel
     if itself and state and not state.is_final():
         ended = Crashed if state.is_running() else Cancelled
         client.set_flow_run_state(flow_run_id, ended(message=message), force=True)
+    elif itself and state and state.name == "Waiting":  # It would ask for its answer for ever.
+        client.set_flow_run_state(flow_run_id, Cancelled(name="Continued", message=message), force=True)
     own = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id]))
     for task_run in client.read_task_runs(flow_run_filter=own, task_run_filter=_RUNNING):
         client.set_task_run_state(task_run.id, Crashed(message=message), force=True)
