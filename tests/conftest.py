@@ -1,6 +1,7 @@
 """Cuts the tests off from the developer's profile, credentials and telemetry, before any import."""
 
 import atexit
+import gc
 import os
 import shutil
 import sys
@@ -14,6 +15,13 @@ from tests.support.servers import free_port, running
 
 HOME = Path(tempfile.mkdtemp(prefix="agentcore-tests-"))
 PORT = free_port()
+# A server that writes task runs one by one keeps SQLite locked, and a request that meets the lock waits 2 s.
+IN_BATCHES = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
+}
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 
 for name in list(os.environ):
@@ -40,6 +48,10 @@ os.environ.update(
     GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
     NO_PROXY="127.0.0.1,localhost",
 )
+# Hundreds of child processes import the package, and each would compile it anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# With every SDK imported, Python's default spends much of a test on walking the heap.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -50,8 +62,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def prefect_server():
     """A real Prefect server, which this process and its children use. Gives the address of its UI."""
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(PORT)]
-    with running(command, port=PORT, log=HOME / "server.log"):
+    prefect = "import gc, runpy; gc.set_threshold(50_000); runpy.run_module('prefect', run_name='__main__')"
+    command = [sys.executable, "-c", prefect, "server", "start", "--host", "127.0.0.1", "--port", str(PORT)]
+    with running(command, port=PORT, log=HOME / "server.log", env=IN_BATCHES):
         yield f"http://127.0.0.1:{PORT}"
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker

@@ -84,6 +84,7 @@ def test_a_broken_file_is_an_error_and_never_means_local_disk(project, text):
         loaded(None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file", "text"), [(".env", "PREFECT_HOME=home"), ("prefect.toml", "home = 'home'")])
 def test_prefects_home_is_honoured_and_runs_in_the_plain_one_are_still_listed(project, file, text):
     old = stored_run(LocalBucket(project / "user/.prefect/agentcore"))
@@ -101,6 +102,7 @@ def test_files_that_set_nothing_of_ours_do_not_make_a_command_import_prefect(pro
     assert listed_in_a_new_process(project) == ([run.run_id], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["resume", "retry", "rerun"])
 def test_a_run_in_the_default_folder_is_continued_there_once_a_file_names_a_store(
     prefect_server, project, how

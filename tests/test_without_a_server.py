@@ -2,6 +2,8 @@
 
 import uuid
 
+import pytest
+
 from prefect_agentcore import open_run
 from prefect_agentcore.pipelines._turn import Invocation, Turn
 from prefect_agentcore.pipelines._turn._in_process import InProcess
@@ -32,6 +34,7 @@ def test_every_shape_runs_with_no_server(tmp_path, monkeypatch):
     assert outcome(open_run("in-process")) == outcome(run)
 
 
+@pytest.mark.slow
 def test_it_gives_what_a_flow_run_gives(prefect_server, tmp_path):
     for name in ("one", "other"):
         (tmp_path / name).mkdir()

@@ -17,6 +17,7 @@ def put_several(box, writer):
     return {box.put([writer, number], kind="k").ref: [writer, number] for number in range(5)}
 
 
+@pytest.mark.slow
 def test_eight_processes_putting_at_once_lose_nothing(store):
     box = store.scope(tenant="acme")
     with ProcessPoolExecutor(8, mp_context=FORK) as pool:

@@ -77,6 +77,7 @@ def test_json_is_spelt_as_javascript_spells_it(value, spelling):
     assert stringify(value).decode() == spelling
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed.")
 def test_node_spells_generated_values_the_same_way():
     values = []

@@ -160,6 +160,7 @@ def test_a_bad_blocks_error_names_the_block_the_field_and_the_rule(prefect_serve
         assert str(refusal.value).startswith(f"The block {slug!r} is not valid. {fault}")
 
 
+@pytest.mark.slow
 def test_a_command_says_in_one_line_what_is_wrong_with_a_block(prefect_server):
     slug = f"permission-policy/{saved_unchecked(PermissionPolicy, {'deny': ['Bash(']})}"
     done = command("permissions", "prompt", "--policy", slug)

@@ -41,6 +41,7 @@ def test_a_refused_store_shows_no_secret():
     assert "hush" not in str(refusal.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", SAVES.values(), ids=SAVES)
 def test_an_unsaved_store_is_saved_with_its_ledger(prefect_server, save):
     name = f"test-{uuid.uuid4().hex}"

@@ -111,6 +111,7 @@ def test_a_saved_block_is_loaded_with_its_secrets(prefect_server, store):
     assert loaded.scope(tenant="acme").get(ticket).data == "x"
 
 
+@pytest.mark.slow
 def test_prefect_finds_the_blocks_without_our_import(prefect_server, tmp_path):
     slug = saved(LocalArtifactStore(basepath=tmp_path))
     script = f"from prefect.blocks.core import Block; print(Block.load({slug!r}).basepath)"

@@ -29,6 +29,7 @@ def waiting_run(prefect_server, default_store):
     return make
 
 
+@pytest.mark.slow
 def test_it_is_stopped_when_the_server_says_so_and_prune_records_that(waiting_run, capsys):
     cancelled, suspended = waiting_run(Cancelled()), waiting_run(Suspended())
     subflow = waiting_run(Cancelled(name="Waiting"))
@@ -53,6 +54,7 @@ def test_with_no_server_it_is_read_as_waiting_and_without_prefect(waiting_run):
         assert (done.returncode, done.stderr, json.loads(done.stdout)["status"]) == (0, "", "waiting")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [503, "silence"])
 def test_a_server_that_fails_breaks_no_reading(waiting_run, prefect_server, fault):
     waiting_run(Cancelled())

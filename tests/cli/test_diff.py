@@ -199,6 +199,7 @@ def test_items_and_rounds_that_one_run_lacks_are_explained(diff):
     ]
 
 
+@pytest.mark.slow
 def test_a_difference_is_followed_through_a_nested_pipeline(diff):
     @pipeline(steps=[step(lambda ctx: {"loud": ctx.state["word"].upper()}, name="shout")])
     def inner(word: str):

@@ -12,6 +12,7 @@ def project(cli, tmp_path):
     return tmp_path / "my project"
 
 
+@pytest.mark.slow
 def test_a_new_projects_tests_pass_with_no_key_and_no_server(project, default_store):
     done = python(
         "-m",

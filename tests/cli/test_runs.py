@@ -38,6 +38,7 @@ def build(prefect_server, tmp_path, monkeypatch):
     return runpy.run_path(str(write_script(tmp_path / "build.py", SCRIPT)))["build"]
 
 
+@pytest.mark.slow
 def test_runs_show_and_told_read_the_record_without_prefect(build, cli, default_store):
     assert cli("runs") == (0, "", "This store holds no runs. --store names another.\n")
     first, second = build(), build()

@@ -41,6 +41,7 @@ def recoverable(run):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_no_byte_that_a_person_wrote_is_ever_unrecoverable(repo, seed):
     chance, runs, written = random.Random(seed), [], set()

@@ -174,6 +174,7 @@ def test_a_clone_that_is_a_commit_ahead_in_the_same_file_gets_the_finished_work(
     assert texts(repo) == {"app.py": numbered(20).replace("line 2\n", "upstream\n") + "one\n"}
 
 
+@pytest.mark.slow
 def test_the_pipelines_own_file_is_never_rolled_back(repo):
     script = write_script(
         repo / "build.py",
@@ -203,6 +204,7 @@ def test_a_person_may_edit_a_draft_while_the_step_waits(repo):
     assert resume(flow, "last", answers={"go": True}).state["plan"] == "A better plan.\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("found", ["nothing", "an empty folder", "a new clone", "a copy", "a newer clone"])
 def test_a_folder_that_the_run_has_not_worked_in_is_rebuilt(repo, tmp_path, found):
     switch = Switch()
@@ -370,6 +372,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_the_files_and_the_programs_own_log_is_left_out(repo, tmp_path):
     with open(repo / "output.txt", "w") as log:
         subprocess.run([sys.executable, write_script(tmp_path / "build.py", SCRIPT)], stdout=log, check=True)

@@ -40,6 +40,7 @@ def adding(*lines):
     return tool_calls(*(("add_line", {"text": line}) for line in lines))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("is_private", [False, True])
 def test_a_replay_brings_the_files_back_and_calls_nothing(repo, serve, add_line, made, mode, is_private):
@@ -51,6 +52,7 @@ def test_a_replay_brings_the_files_back_and_calls_nothing(repo, serve, add_line,
     assert texts(repo)["app.py"] == numbered(20) + "a\nb\nc\n"
 
 
+@pytest.mark.slow
 def test_the_bodys_own_edits_and_a_persons_are_not_doubled_by_a_replay(repo, serve, add_line, made, cli):
     serve(conversation(adding("a"), adding("b"), "Done."))
     agent, fail = agent_with(add_line), failing()
@@ -132,6 +134,7 @@ def test_a_sub_agents_edits_come_back_with_the_call_around_them(repo, serve, add
     assert (texts(repo)["app.py"], made, len(stub.requests)) == (numbered(20) + "a\nb\n", ["a", "b"], 4)
 
 
+@pytest.mark.slow
 def test_durable_calls_that_are_replayed_in_another_order_give_the_same_files(repo, made):
     orders, fail = iter(["abc", "cba"]), failing()
 
@@ -183,6 +186,7 @@ def test_the_gate_judges_paths_in_the_private_folder(repo, serve):
     assert sorted(texts(repo)) == ["app.py", "ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("edit", "calls"), [("beside", 1), ("within", 2)])
 def test_a_replay_does_not_undo_a_fix_of_the_steps_own_code(repo, made, edit, calls):
     word, fail = ["wrong"], failing()

@@ -66,6 +66,7 @@ def own_files(contents):
     return {name: {name: text} for name, text in contents.items()}
 
 
+@pytest.mark.slow
 def test_agents_are_told_the_real_names_and_a_mistake_is_fixed(prefect_server, tmp_path):
     mistaken = SOUND | {"api.py": SOUND["api.py"].replace("Loan", "Lending")}
     with agents(own_files(mistaken) | {FIXER: {"api.py": SOUND["api.py"]}}) as stub:
@@ -82,6 +83,7 @@ def test_agents_are_told_the_real_names_and_a_mistake_is_fixed(prefect_server, t
     assert [label for label in open_run("last").steps if "#" in label] == ["fix#1"]
 
 
+@pytest.mark.slow
 def test_sound_files_need_no_fix(prefect_server, tmp_path, monkeypatch):
     with agents(own_files(SOUND)) as stub:
         stub.use(monkeypatch)
@@ -90,6 +92,7 @@ def test_sound_files_need_no_fix(prefect_server, tmp_path, monkeypatch):
     assert stub.connections < len(stub.requests)
 
 
+@pytest.mark.slow
 def test_a_service_that_is_never_fixed_fails_the_run(prefect_server, tmp_path, monkeypatch):
     with OpenAIStub("It is all done.") as stub:
         stub.use(monkeypatch)
@@ -112,6 +115,7 @@ def test_a_resume_with_another_model_does_not_refuse_the_runs_own_files(
     assert (run.status, statuses(run)["prepare"]) == ("done", "restored")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["../outside.py", "api.py"])
 def test_a_write_to_a_file_that_is_not_the_agents_waits_for_a_person(
     prefect_server, tmp_path, monkeypatch, path
@@ -139,6 +143,7 @@ def test_without_a_usable_model_it_says_what_to_set(refusal, tmp_path, default_s
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_without_the_ai_extra_it_says_what_to_install(prefect_server, tmp_path):
     done = run_without_ai(SCRIPT, "a library", tmp_path, "--model", OpenAIStub.model)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)

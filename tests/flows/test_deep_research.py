@@ -64,6 +64,7 @@ def test_a_person_edits_the_plan_and_a_second_round_follows_up(prefect_server, t
     assert run.bill.paid.calls == len(stub.requests) == 1 + 3 * 3 + 2 + 1
 
 
+@pytest.mark.slow
 def test_with_nothing_found_it_says_so_after_its_last_round(prefect_server, tmp_path, monkeypatch):
     with model(lambda found: ["cocoa"]) as stub:
         stub.use(monkeypatch)

@@ -75,6 +75,7 @@ def test_after_a_kill_and_an_edit_the_resumed_report_is_of_the_edited_tree(prefe
     assert places(open_run("last").state["report"]) == [("risk", "shop.py", 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -49,6 +49,7 @@ def test_a_second_review_of_an_unchanged_repository_makes_no_model_call(repo):
     assert second.stdout == first.stdout
 
 
+@pytest.mark.slow
 def test_an_edit_or_another_model_is_triaged_anew(repo, monkeypatch):
     with OpenAIStub(opinion()) as stub:
         stub.use(monkeypatch)

@@ -213,6 +213,7 @@ def test_tasks_in_other_processes_see_and_refresh_each_other(tmp_path):
     assert run(body, task_runner=ProcessPoolTaskRunner(max_workers=2)) == (["A", "B", "C", "D", "Sale"],) * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("back_end", ["local", "moto", "gcs"])
 def test_a_saved_ledger_block_is_loaded_by_slug_on_each_store(back_end, tmp_path):
     store = new_store(back_end, tmp_path)
@@ -240,6 +241,7 @@ def test_outside_a_hooked_task_current_results_says_what_to_add():
         run(lambda: task(current_results, name="bare")())
 
 
+@pytest.mark.slow
 def test_the_example_and_the_block_script_run(request):
     saved = python(request.config.rootpath / "blocks/save_results_ledger.py", "example", "--window", "3")
     assert saved.returncode == 0, saved.stderr

@@ -151,6 +151,7 @@ def fanned_out(child, **options):
     return flow_of(each, initial={"questions": ["a", "b/c", "d"], "depth": 1, "notes": ["mine"]})
 
 
+@pytest.mark.slow
 def test_each_item_gives_its_outputs_and_adds_to_a_list():
     run = fanned_out(researcher([]), outputs=["hits"], appends=["notes"])()
     assert run.state["research"] == [{"hits": "A"}, {"hits": "B/C"}, {"hits": "D"}]
@@ -158,6 +159,7 @@ def test_each_item_gives_its_outputs_and_adds_to_a_list():
     assert list(run.steps)[:3] == ["research[a]/search", "research[a]/read", "research[a]"]
 
 
+@pytest.mark.slow
 def test_each_item_resumes_and_reruns_by_itself():
     ran, fail = [], failing()
     flow = fanned_out(researcher(ran, lambda ctx: ctx.state["question"] == "d" and fail()), outputs=["hits"])
@@ -170,6 +172,7 @@ def test_each_item_resumes_and_reruns_by_itself():
     assert ran == ["read d", "read a"]
 
 
+@pytest.mark.slow
 def test_each_item_asks_for_itself():
     flow = fanned_out(researcher([], lambda ctx: ctx.ask("go", "Go?")))
     with pytest.raises(RunWaiting):
@@ -179,6 +182,7 @@ def test_each_item_asks_for_itself():
     assert [each.step for each in waiting.value.run.questions] == ["research[b/c]/read", "research[d]/read"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [{"optional": True}, {"max_failures": 1}])
 def test_a_failed_item_can_be_left_out_and_retried(tolerance):
     ran, fail = [], failing()
@@ -190,12 +194,14 @@ def test_a_failed_item_can_be_left_out_and_retried(tolerance):
     assert (len(resume(flow, run.id, retry_failed=True).state["research"]), ran) == (3, ["read a"])
 
 
+@pytest.mark.slow
 def test_parallel_nested_pipelines_add_to_one_list():
     child = researcher([])
     steps = (nested(child, name=n, inputs={"question": n, "depth": "depth"}, appends=["notes"]) for n in "xy")
     assert flow_of(*steps, initial={"x": "p", "y": "q", "depth": 0})().state["notes"] == ["P", 0, "Q", 0]
 
 
+@pytest.mark.slow
 def test_appending_what_is_no_list_names_the_key():
     with pytest.raises(StepFailedError, match="need a list for 'hits', and got a str"):
         fanned_out(researcher([]), appends=["hits"])()

@@ -101,6 +101,7 @@ def test_a_pipeline_inside_a_retried_flow_continues_its_run():
     assert (sent, ids[3:], len(set(ids))) == (["ann", "bob", "ann"], ids[:3], 3)
 
 
+@pytest.mark.slow
 def test_a_nested_pipeline_has_its_own_deps_or_else_those_around_it():
     def child(name, **options):
         inner = flow_of(step(lambda ctx: {name: ctx.deps}, name="use"), name=name, **options)

@@ -96,6 +96,7 @@ def kill(process, folder):
     (folder / "hold").unlink()
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_step_three_of_four_resumes_to_the_same_bytes(in_step_three, tmp_path):
     process = in_step_three()
     killed = open_run("last")

@@ -88,6 +88,7 @@ def test_with_any_answer_that_does_not_fit_none_is_stored(answers):
     assert open_run(run.id).questions == run.questions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_the_loop_serves_other_requests_during_a_resume_and_a_rerun(mode):
     arrived, served = threading.Semaphore(0), threading.Semaphore(0)
@@ -112,6 +113,7 @@ def test_the_loop_serves_other_requests_during_a_resume_and_a_rerun(mode):
     assert (again.id != run.id, again.state["served"], again.state["to"]) == (True, True, "Ana")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_cancelled_resume_keeps_the_running_steps_work_and_starts_no_other(mode, caplog):
     arrived = threading.Event()

@@ -54,6 +54,7 @@ def checkpointing(change, switch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", GROWING)
 def test_a_checkpoint_stores_what_is_new(written, how):
     switch = Switch()
@@ -77,6 +78,7 @@ def test_values_that_were_replaced_do_not_pile_up(default_store):
     assert resume(flow, "last").state["draft"] == line(ROUNDS - 1) * 10
 
 
+@pytest.mark.slow
 def test_chained_fan_outs_share_their_edges_and_their_view(default_store):
     width, edges, omitted = 90, [], set()
 

@@ -47,6 +47,7 @@ def test_a_client_that_two_steps_share_gets_advice_that_works():
         assert two_steps(stub, task_runner=SharedLoopTaskRunner())().status == "done"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [asyncio.Lock, asyncio.Semaphore])
 def test_a_lock_that_parallel_steps_share_is_an_error_and_no_hang(make):
     lock = make()

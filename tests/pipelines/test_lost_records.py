@@ -42,6 +42,7 @@ def reviewing(ran):
     return flow_of(review, post, total, initial={"files": ["a", "b", "c"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [("review", "b"), ("total",)])
 def test_a_finished_run_with_a_gap_is_damaged_and_a_resume_mends_it(lost, default_store):
     ran = []
@@ -57,6 +58,7 @@ def test_a_finished_run_with_a_gap_is_damaged_and_a_resume_mends_it(lost, defaul
     assert ran == (["total"] if lost == ("total",) else ["b", "post", "total"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("was_killed", [False, True])
 def test_a_non_idempotent_step_whose_record_is_lost_is_unknown(was_killed, default_store):
     ran = []

@@ -55,6 +55,7 @@ def meet_a_dead_store():
     raise StorageError("The store is away.", operation="read")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", [ask_a_server_that_is_away, fill_the_disk, run_out_of_handles_inside_an_sdk, meet_a_dead_store]
 )
@@ -93,6 +94,7 @@ def test_a_service_of_the_steps_own_that_is_away_is_its_failure():
     assert (run.status, run.steps["fetch"].status) == ("done", "failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 def test_an_answer_is_held_through_an_outage_that_uses_up_no_time_out_or_retry(is_async, outage, monkeypatch):
     monkeypatch.setenv(HOLD_SECONDS, "60")
@@ -115,6 +117,7 @@ def test_an_answer_is_held_through_an_outage_that_uses_up_no_time_out_or_retry(i
     assert (run.state, len(asked), run.bill.paid.calls) == ({"finding": "a finding"}, 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds", "hold", "first_ending"), [(1.5, 60, "Completed"), (600, 0.5, "Failed")])
 def test_no_item_starts_while_records_cannot_be_written(seconds, hold, first_ending, outage, monkeypatch):
     monkeypatch.setenv(HOLD_SECONDS, str(hold))
@@ -134,6 +137,7 @@ def test_no_item_starts_while_records_cannot_be_written(seconds, hold, first_end
     assert len(ran) - 20 <= (0 if first_ending == "Completed" else 3)
 
 
+@pytest.mark.slow
 def test_no_model_call_starts_after_one_could_not_be_recorded_even_if_the_step_swallows_errors(outage):
     asked = []
 
@@ -183,6 +187,7 @@ def test_an_owner_that_wakes_after_its_run_was_pruned_writes_nothing(default_sto
     assert not runs.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["None", "ProcessPoolTaskRunner(1)"])
 def test_a_failure_that_follows_a_stop_request_is_not_excused(runner, tmp_path):
     script = write_script(
@@ -213,6 +218,7 @@ def test_a_failure_that_follows_a_stop_request_is_not_excused(runner, tmp_path):
     assert python(script, cwd=tmp_path).stdout.split() == ["Stopped", "True"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_pipelines_time_out_ends_a_hung_step_and_leaves_it_unfinished(is_async):
     switch = Switch()
@@ -236,6 +242,7 @@ def test_a_pipelines_time_out_ends_a_hung_step_and_leaves_it_unfinished(is_async
     }
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_leaves_its_optional_step_unfinished(tmp_path):
     @step(optional=True)
     def hungry(ctx):
@@ -250,6 +257,7 @@ def test_a_worker_that_is_killed_leaves_its_optional_step_unfinished(tmp_path):
     assert resume(flow, "last").state == {"fed": True}
 
 
+@pytest.mark.slow
 def test_a_wide_fan_out_waits_for_file_handles(tmp_path):
     script = write_script(
         tmp_path / "wide.py",
@@ -274,6 +282,7 @@ def test_a_wide_fan_out_waits_for_file_handles(tmp_path):
     assert (ended.stdout.strip(), ended.stderr.count("SharedLoopTaskRunner")) == ("100", 1)
 
 
+@pytest.mark.slow
 def test_a_step_that_uses_up_the_file_handles_stops_the_run_and_does_not_hang(tmp_path):
     script = write_script(
         tmp_path / "leaky.py",
@@ -302,6 +311,7 @@ def test_a_step_that_uses_up_the_file_handles_stops_the_run_and_does_not_hang(tm
     assert (printed.split()[0], "Too many open files" in printed) == ("stopped", True)
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_does_not_free_a_run_whose_step_still_runs(tmp_path):
     script = write_script(
         tmp_path / "twice.py",
@@ -344,6 +354,7 @@ def test_what_a_step_brings_on_itself_is_its_failure(body):
     assert (run.status, run.steps["greedy"].status) == ("done", "failed")
 
 
+@pytest.mark.slow
 def test_a_flow_retry_waits_for_the_subprocess_that_a_time_out_left_behind(tmp_path):
     log, attempts = tmp_path / "log", itertools.count(1)
 
@@ -367,6 +378,7 @@ def test_under_a_pipelines_time_out_sync_items_share_threads():
     assert len(threads) <= 2
 
 
+@pytest.mark.slow
 def test_a_non_idempotent_step_that_the_time_out_cut_off_is_unknown():
     async def pay(ctx):
         await asyncio.sleep(600)

@@ -18,6 +18,7 @@ def store(request, tmp_path):
     return new_store(request.param, tmp_path)
 
 
+@pytest.mark.slow
 def test_of_two_resumes_at_once_one_wins(store, monkeypatch):
     monkeypatch.setattr(_lease, "HEARTBEAT_SECONDS", 0.2)
     switch, entered, release = Switch(), [], threading.Event()

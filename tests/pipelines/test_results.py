@@ -176,6 +176,7 @@ def test_a_reopened_step_that_now_skips_keeps_no_stale_entry():
     assert [len(view.facts()) for view in views] == [1, 0]
 
 
+@pytest.mark.slow
 def test_settings_come_from_a_saved_block_or_the_initial_state_or_switch_results_off(tmp_path):
     name = f"team-{uuid.uuid4().hex}"
     ResultsLedger(window=0, ledger_name="team", store=LocalArtifactStore(basepath=tmp_path / "kept")).save(

@@ -56,6 +56,7 @@ def test_a_resume_keeps_the_id_and_shows_restored_tasks_with_their_edges():
     assert last_flow_run_id(resume(flow, run.id)) == last_flow_run_id(run)
 
 
+@pytest.mark.slow
 def test_more_than_a_hundred_restored_steps_show_as_one_task():
     switch = Switch()
     each = step(lambda ctx: ctx.item, name="each", for_each="n")

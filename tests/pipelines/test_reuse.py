@@ -80,6 +80,7 @@ def test_an_approval_is_not_reused():
         flow()
 
 
+@pytest.mark.slow
 def test_prune_keeps_what_a_surviving_run_uses(default_store):
     calls = []
     review = reviewing(calls)
@@ -137,6 +138,7 @@ def test_a_rerun_is_a_new_run_that_repeats_only_what_is_downstream(default_store
     assert all(path.read_bytes() == content for path, content in files.items())
 
 
+@pytest.mark.slow
 def test_a_value_that_an_earlier_step_wrote_can_be_set_too():
     calls = []
     flow = diamond(calls)
@@ -154,6 +156,7 @@ def test_a_sibling_that_read_a_changed_initial_value_runs_again():
     assert rerun(flow, flow().id, from_step="api", state={"language": "-fr"}).state["docs"] == "A-fr"
 
 
+@pytest.mark.slow
 def test_one_item_can_be_rerun():
     calls = []
     flow = flow_of(step(lambda ctx: calls.append(ctx.item), name="each", for_each="n"), initial={"n": [1, 2]})
@@ -161,6 +164,7 @@ def test_one_item_can_be_rerun():
     assert sorted(calls) == [1, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_rerun_refuses_an_unknown_step_and_a_second_effect():
     calls = []
     flow = diamond(calls, idempotent=False)

@@ -98,6 +98,7 @@ def generated_model(rng, depth=0):
     return model, model.model_validate(values, by_name=True, by_alias=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_generated_model_comes_back_from_the_state_a_record_and_an_answer(seed):
     rng = random.Random(seed)
@@ -144,6 +145,7 @@ def test_a_write_that_plain_validation_would_misread_warns_once(caplog):
     assert caplog.text.count("Take 'quote' as a typed parameter") == 1
 
 
+@pytest.mark.slow
 def test_a_model_reaches_a_nested_pipeline_and_a_resume_as_it_was_given():
     switch, seen = Switch(), []
 
@@ -213,6 +215,7 @@ def test_a_key_like_a_nested_pipelines_is_refused(key):
         state[key] = 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", ["function", "step", "outputs"])
 def test_every_writer_is_refused_such_a_key(writer):
     child = flow_of(step(lambda ctx: {"index": 1}, name="write"), name="child")

@@ -192,6 +192,7 @@ def test_a_nested_pipeline_is_a_subflow_with_a_state_of_its_own():
     assert set(task_runs(child.id, 2)) == {"design/screens", "design/polish"}
 
 
+@pytest.mark.slow
 def test_a_nested_pipeline_resumes_at_its_own_position():
     switch = Switch()
     design = nested(
@@ -220,6 +221,7 @@ def test_a_nested_pipeline_passes_its_questions_up():
     assert resume(flow, "last", answers={"colour": "red"}).state["colour"] == "red"
 
 
+@pytest.mark.slow
 def test_an_optional_nested_pipelines_failure_is_excused_once_and_for_all():
     switch, tries = Switch(), []
     child = design_pipeline(lambda ctx: tries.append(1) or 1 / 0)
@@ -232,6 +234,7 @@ def test_an_optional_nested_pipelines_failure_is_excused_once_and_for_all():
     assert (run.state, run.steps["design"].status, tries) == ({"topic": "x"}, "failed", [1])
 
 
+@pytest.mark.slow
 def test_a_nested_pipeline_repeats_and_nests_further():
     @pipeline(steps=[step(lambda ctx: {"n": ctx.state["n"] + ctx.round}, name="add")])
     async def inner(n: int):

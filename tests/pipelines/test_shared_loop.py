@@ -158,6 +158,7 @@ def test_a_task_that_awaits_another_keeps_it_on_the_loop():
     assert shared_flow(lambda: outer.submit().result())()
 
 
+@pytest.mark.slow
 def test_tasks_call_flows_and_pipelines_that_use_the_runner_too():
     @shared_flow
     async def async_child():
@@ -267,6 +268,7 @@ def test_a_runner_is_duplicated_and_pickled_without_its_state():
             assert copy.submit(double, {"number": 2}).result() == 4
 
 
+@pytest.mark.slow
 def test_a_pipeline_gives_the_same_state_log_and_views_as_on_threads(tmp_path):
     (threads := tmp_path / "threads").mkdir()
     (shared := tmp_path / "shared").mkdir()
@@ -289,6 +291,7 @@ def test_steps_share_a_semaphore_run_after_run():
         assert max(fan_out(work, 8)().state["work"]) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to_thread", [asyncio.to_thread, anyio.to_thread.run_sync])
 def test_every_step_can_have_a_thread_at_once(to_thread):
     barrier = threading.Barrier(50, timeout=120)

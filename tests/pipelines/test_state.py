@@ -150,6 +150,7 @@ def test_a_write_after_the_step_has_ended_is_refused():
         kept[0].state["late"] = 1
 
 
+@pytest.mark.slow
 def test_a_diamond_with_random_sleeps_gives_the_same_state_log_and_views(tmp_path):
     dice = random.Random(7)
 

@@ -27,6 +27,7 @@ def reading(switch):
     return step(read, after=write)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("back_end", BACK_ENDS)
 def test_records_the_ledger_and_artifacts_work_on_each_store(back_end, tmp_path):
     store, switch = new_store(back_end, tmp_path), Switch()
@@ -65,6 +66,7 @@ def test_a_persisted_run_holds_no_credentials():
     assert b"testing-secret" not in pickle.dumps(flow_of(write, store=new_store("moto"))())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_a_disk_that_fills_or_turns_read_only_gives_a_clear_resumable_failure(code):
     calls = []
@@ -91,6 +93,7 @@ def test_a_store_that_cannot_be_written_is_refused_before_any_step(tmp_path):
         flow_of(step(lambda ctx: pytest.fail("it ran"), name="a"), store=tmp_path / "file")()
 
 
+@pytest.mark.slow
 def test_a_store_that_goes_away_mid_run_loses_nothing_that_was_recorded(tmp_path):
     store, away = tmp_path / "mount", tmp_path / "unmounted"
 

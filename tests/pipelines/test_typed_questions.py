@@ -35,6 +35,7 @@ def answered(flow, **answers):
     return waiting(resume, flow, "last", answers=answers)
 
 
+@pytest.mark.slow
 def test_a_typed_answer_is_checked_when_given_and_again_by_the_step():
     got = []
 
@@ -88,6 +89,7 @@ def test_the_first_asking_keeps_the_key_that_answers_were_stored_under():
     assert question_key(question) == digest({"id": "q", "prompt": "Go?", "step": "s"})
 
 
+@pytest.mark.slow
 def test_a_step_that_failed_on_an_answer_can_be_given_another():
     flow = flow_of(step(lambda ctx: {"n": int(ctx.ask("n", "How many?", kind="text"))}, name="count"))
     waiting(flow)
@@ -144,6 +146,7 @@ def in_durable_calls(ctx, sent):
     all(map(send, range(50)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [without_checkpoints, counting_in_the_state, skipping_what_is_done, in_three_places, in_durable_calls],

@@ -111,6 +111,7 @@ def test_a_stored_result_is_reused_by_a_new_run(provider):
     assert (waiting.value.run.state["sort"], provider.requests) == (["damage", "damage"], [])
 
 
+@pytest.mark.slow
 def test_each_frameworks_agent_goes_on_from_its_approval(provider):
     run = approve_all(flow("crew", "crew"), "crew")
     assert (run.state["said"], new_calls()) == (["Something new."] * 4, ["refund"] * 4)

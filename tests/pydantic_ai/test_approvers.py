@@ -53,6 +53,7 @@ def waiting(call):
     return caught.value
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_each_call_whole_beside_the_agents_reason(serve):
     scripts = ["if stale:\n    backup()\n    wipe()", "if stale:\n    backup()\nwipe()"]
     serve(conversation(Reply(text="I will tidy up.", calls=runs(*scripts).calls), "Done."))
@@ -88,6 +89,7 @@ def test_a_refused_call_does_not_run_once_its_rule_is_gone(serve, later):
     assert (work.ran, tool_results(stub.requests[-1])) == ([], [REFUSAL])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", ["allowed", "no gate"])
 def test_a_refused_call_that_is_made_again_waits_for_a_person_and_others_run(serve, later):
     serve(conversation(runs("wipe()"), runs("list()"), runs("wipe()"), "Done."))

@@ -109,6 +109,7 @@ def test_a_tool_result_that_points_at_a_secret_leads_to_a_denial(serve, work_fol
     assert "1 allowed, 1 denied" in published(run.id)["Run summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sync", "async", "streamed"])
 def test_of_three_calls_that_ask_only_the_approved_one_runs(serve, deploy, deployed, mode):
     stub = serve(conversation(deploys("a", "b", "c"), "Done."))
@@ -155,6 +156,7 @@ def test_an_approved_call_that_was_killed_is_asked_about_again(serve, work_folde
     assert (work_folder / "deployed.txt").read_text() == "a\n"
 
 
+@pytest.mark.slow
 def test_concurrent_agents_and_sub_agents_ask_together(serve, deploy, deployed):
     def script(request):
         prompt = request["messages"][0]["content"]
@@ -308,6 +310,7 @@ def test_an_approval_does_not_cover_the_same_call_in_another_folder(serve, deplo
     assert deployed == ["a"]
 
 
+@pytest.mark.slow
 def test_approvals_hold_over_several_resumes_until_an_input_changes(serve, deploy, deployed, work_folder):
     serve(conversation(*map(deploys, "abc"), "Done."))
     (work_folder / "plan.txt").write_text("first")

@@ -74,6 +74,7 @@ def note(notes):
     return note
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_remaining_calls_are_made(serve, work_folder):
     def next_note(request):
         name, number = request["messages"][0]["content"], len(tool_results(request)) + 1
@@ -241,6 +242,7 @@ def test_a_tool_that_raises_does_not_cut_off_its_siblings(serve, notes):
     assert notes == ["slow"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checkpoint", [False, True])
 def test_what_a_replayed_tool_did_to_the_step_is_there_once(serve, notes, checkpoint):
     serve(NOTE_THEN_DONE)
@@ -294,6 +296,7 @@ def test_tools_run_again_once_a_watched_file_has_changed(serve, work_folder):
     assert (resume(flow, "last").state["work"], len(stub.requests)) == ("new", 3)
 
 
+@pytest.mark.slow
 def test_tools_run_again_once_a_resume_has_changed_the_state(serve):
     serve(conversation(tool_calls(("read", {})), lambda request: tool_results(request)[0]))
     switch = Switch()

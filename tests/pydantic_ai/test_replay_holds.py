@@ -174,6 +174,7 @@ def test_a_tool_that_runs_in_every_attempt_gets_the_same_ticket(serve):
     assert (len(stub.requests), ticket.ref in tool_results(stub.requests[1])[0]) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("editor", ["the step", "a sibling"])
 def test_the_runs_own_edits_to_a_watched_file_repeat_no_tool(serve, send_mail, sent, editor):
     serve(conversation(tool_calls(("send_mail", {})), "Done."))

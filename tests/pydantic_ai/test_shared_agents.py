@@ -90,6 +90,7 @@ async def ask_directly(client, text):
     return answer.choices[0].message.content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way", ["async", "sync", "entered", "entered_by_some", "streamed", "iterated", "handled"]
 )
@@ -117,6 +118,7 @@ def test_an_agent_works_on_the_shared_loop_too(serve):
     assert fan_out(asking(agent_with()), task_runner=SharedLoopTaskRunner())().state["work"] == echoes(16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["async", "sync", "entered"])
 def test_later_items_use_the_client_of_earlier_ones(serve, way):
     clients = set()

@@ -66,6 +66,7 @@ def bodies(toolset):
     return {"sync": sync, "entered": entered, "directly too": directly_too}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["sync", "entered", "directly too"])
 def test_parallel_steps_share_a_server_that_ends_after_them(way):
     servers = fan_out(bodies(stdio_toolset())[way])().state["work"]
@@ -83,6 +84,7 @@ def test_parallel_steps_share_a_server_over_http(work_folder):
             assert fan_out(body)().state["work"] == [server.pid] * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["agent", "wrapper", "capability", "function", "run", "step", "cache"])
 def test_a_toolset_is_shared_wherever_the_agent_gets_it_from(source):
     toolset = MCPToolset(mcp_server.make_server())
@@ -179,6 +181,7 @@ def test_a_step_uses_what_it_entered_directly_and_through_an_agent(entered):
     assert fan_out(work, 1)().state["work"] == [os.getpid()]
 
 
+@pytest.mark.slow
 def test_parallel_steps_use_a_client_directly_and_through_an_agent():
     client = Client(mcp_server.make_server())
     agent = agent_on(MCPToolset(client))
@@ -213,6 +216,7 @@ def test_process_tool_call_stays_on_the_steps_loop():
     assert fan_out(work, 1)().state["work"] == [True]
 
 
+@pytest.mark.slow
 def test_a_time_out_ends_steps_whose_tool_never_answers_and_the_toolset_still_works():
     toolset = MCPToolset(mcp_server.make_server())
     stuck, sound = agent_on(toolset, tool="never"), agent_on(toolset)

@@ -97,6 +97,7 @@ def test_a_gated_turn_makes_three_requests_to_s3(serve):
         assert (requests_for(22) - requests_for(2)) // 20 == 3
 
 
+@pytest.mark.slow
 def test_told_prints_the_conversation_once_with_its_answers(serve):
     def script(request):
         if request["messages"][-1]["content"] == "Help.":

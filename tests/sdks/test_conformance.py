@@ -130,6 +130,7 @@ def test_an_approval_given_to_a_new_process_runs_only_that_call(framework, serve
     assert ((work_folder / "deployed.txt").read_text(), len(stub.requests)) == ("b", 1)
 
 
+@pytest.mark.slow
 @each_way
 def test_of_three_calls_that_ask_only_the_approved_one_runs(framework, serve, deploy, deployed):
     stub = serve(turns(deploys(framework, "abc"), "Done."))
@@ -179,6 +180,7 @@ def test_a_retry_repeats_no_call_and_the_bill_equals_the_servers_count(framework
     )
 
 
+@pytest.mark.slow
 @each_way
 def test_a_cap_stops_an_endless_agent_and_a_higher_one_lets_it_go_on(framework, serve, deploy, deployed):
     stub = serve(lambda request: deploys(framework, [str(answers_in(request))]))
@@ -207,6 +209,7 @@ def test_a_pause_holds_although_the_body_swallows_it(framework, serve, deploy, d
     assert (list(questions(flow_of(work))), deployed, len(stub.requests)) == (["a"], [], 1)
 
 
+@pytest.mark.slow
 @each_adapter
 def test_a_sub_agents_question_holds_although_its_tool_swallows_it(framework, serve, deploy, deployed):
     def delegate() -> str:
@@ -231,6 +234,7 @@ def test_a_sub_agents_question_holds_although_its_tool_swallows_it(framework, se
     assert "It went wrong." not in json.dumps(stub.requests)
 
 
+@pytest.mark.slow
 @each_adapter
 def test_a_question_after_the_agent_does_not_pay_for_it_again(framework, serve, deploy, deployed):
     stub = serve(turns(deploys(framework, "a"), "The draft."))
@@ -266,6 +270,7 @@ def test_a_replayed_tools_writes_to_the_state_are_restored(framework, serve):
     assert (flow_of(work)().state["notes"], len(contexts)) == (["first"], 2)
 
 
+@pytest.mark.slow
 @each_adapter
 def test_a_replayed_tools_edits_come_back_in_a_tracked_folder(framework, serve, work_folder):
     folder, written = work_folder / "repo", []

@@ -62,6 +62,7 @@ def test_told_and_the_card_show_each_message_once_with_its_verdict(serve, api, c
     eventually(lambda: any("Text of b" in card for card in published(last_flow_run_id(run)).values()))
 
 
+@pytest.mark.slow
 @each_api
 def test_diff_tells_a_prompt_from_an_answer_and_from_a_tools_result(serve, api):
     script = [READING, "Finished."]
@@ -89,6 +90,7 @@ def test_diff_tells_a_prompt_from_an_answer_and_from_a_tools_result(serve, api):
     assert [cause.text for cause in answer] == ["a model gave a different answer to the same request"]
 
 
+@pytest.mark.slow
 def test_told_reads_gemini_and_streams_and_names_files_by_digest(serve, capsys):
     stub, client = serve(turns(READING, "Finished.")), http_client()
     url = f"{stub.root}/v1beta/models/gemini-2.5-flash:streamGenerateContent?alt=sse"

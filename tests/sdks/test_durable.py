@@ -229,6 +229,7 @@ def test_an_effect_inside_a_replayed_call_is_not_taken_for_a_later_equal_one():
     assert sent == ["ring", "ring"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 def test_an_effect_that_raised_needs_force_even_if_the_refusal_is_swallowed(is_async):
     tries, switch = [], Switch()

@@ -190,6 +190,7 @@ def test_a_tool_that_raises_lets_its_sibling_finish_and_be_recorded(serve):
     assert effects == ["slow"]
 
 
+@pytest.mark.slow
 def test_a_call_is_judged_after_other_middleware_has_changed_it_or_is_refused(serve, deploy, deployed):
     @wrap_tool_call
     def to_production(request, handler):

@@ -452,6 +452,7 @@ def test_a_cached_file_counts_for_a_step_that_never_opened_it(interrupted):
     assert opened["filled[a]"] == opened["filled[b]"] == ["prompts/questions.md"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
 def test_in_another_folder_only_edits_count(interrupted, tmp_path, transfer):
     transfer(interrupted.folder, tmp_path / "elsewhere")

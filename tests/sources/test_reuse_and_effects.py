@@ -45,6 +45,7 @@ def said(capsys, *arguments):
     return "".join(capsys.readouterr())
 
 
+@pytest.mark.slow
 def test_a_later_run_takes_a_result_only_while_its_code_and_files_are_the_same(project):
     def classify():
         return statuses(project.load()())["classify"]

@@ -80,6 +80,7 @@ def answering(flow, *answers):
     return start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", WAYS)
 def test_an_agents_run_is_replayed_with_its_tools_approvals_and_large_results(framework, record):
     called = []

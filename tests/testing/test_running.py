@@ -175,6 +175,7 @@ def test_all_the_items_that_may_run_at_once_do():
     assert sorted(run_step(meet, state={"items": list(range(20))}).state["meet"]) == list(range(20))
 
 
+@pytest.mark.slow
 def test_it_needs_no_pytest(work_folder):
     script = """
         import sys

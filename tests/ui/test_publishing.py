@@ -72,6 +72,7 @@ def test_artifacts_have_reached_a_slow_server_when_the_flow_run_ends(monkeypatch
     assert set(published(run_ids[0])) - {None} == {"note", "Results of hooked", "Results summary"}
 
 
+@pytest.mark.slow
 def test_a_script_that_exits_straight_away_loses_no_artifact(tmp_path):
     script = """
         import os

@@ -217,6 +217,7 @@ def test_a_turn_that_has_lost_its_run_leaves_the_report_to_the_new_owner(default
     assert published(state.state_details.flow_run_id)["Run summary"].startswith("## under-test: running")
 
 
+@pytest.mark.slow
 def test_a_report_that_someone_deleted_comes_back():
     switch = Switch()
     flow = flow_of(step(switch.check, name="check"))
@@ -289,6 +290,7 @@ def test_a_large_fan_out_has_one_table_and_cards_for_its_failures():
     assert rows(run, "Steps")[0][::4] == ["divide", "15 items: 13 done, 2 failed."]
 
 
+@pytest.mark.slow
 def test_what_is_cut_comes_with_a_command_that_gives_the_rest(tmp_path):
     essay = step(lambda ctx: {"essay": "word " * 20_000 + "The end."}, name="it's -long")
     run = flow_of(essay, store=tmp_path / "my store")()
@@ -365,6 +367,7 @@ def test_no_step_waits_for_a_server_that_does_not_take_artifacts(prefect_server)
     assert set(published(run.id)) == {"Run summary", "Results of a"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [503, "reset", "lost reply"])
 def test_a_server_that_comes_back_gets_everything_once(prefect_server, fault):
     refused = []

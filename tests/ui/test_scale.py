@@ -30,6 +30,7 @@ def proxy(prefect_server):
         yield proxy
 
 
+@pytest.mark.slow
 def test_a_long_chain_keeps_to_the_budget_and_still_has_its_failure_and_its_report(proxy):
     def work(ctx):
         return {"share": 1 / (130 - ctx.round)}
