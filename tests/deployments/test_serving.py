@@ -58,7 +58,6 @@ def test_a_served_script_uses_the_client_and_the_agent_at_its_top(new_home, tmp_
 
 
 VARIANTS = """
-import asyncio
 import multiprocessing
 import pickle
 import threading
@@ -103,24 +102,19 @@ def run_all(payloads):
         print(flow.name, run_pipeline(flow).state["seen"])
 
 
-def as_served(flow):
-    asyncio.run(flow.ato_deployment(name="served"))
-    return cloudpickle.dumps(flow)
-
-
 if __name__ == "__main__":
     tone = "as set"
     copied = build(lambda ctx: {"seen": tone})
     mixed = build(lambda ctx: {"seen": isinstance(client, Client)})
     renamed = at_the_top.with_options(name="renamed")
-    payloads = [as_served(flow) for flow in (copied, mixed, renamed)]
+    payloads = [cloudpickle.dumps(flow) for flow in (copied, mixed, renamed)]
     child = multiprocessing.get_context("spawn").Process(target=run_all, args=[payloads])
     child.start()
     child.join()
 
     late = threading.Lock()
     try:
-        as_served(build(lambda ctx: {"seen": late.locked()}))
+        cloudpickle.dumps(build(lambda ctx: {"seen": late.locked()}))
     except InvalidInputError as error:
         print(error)
 """

@@ -22,7 +22,7 @@ from prefect_agentcore.pipelines._declare import (
 from prefect_agentcore.pipelines._prefect._drawing import draw, is_being_drawn
 from prefect_agentcore.pipelines._prefect._flow_runs import run_flow, run_flow_async
 from prefect_agentcore.pipelines._prefect._secret_flows import SecretFlow, secret_types
-from prefect_agentcore.pipelines._prefect._serving import ServableFlow
+from prefect_agentcore.pipelines._prefect._serving import make_servable
 from prefect_agentcore.pipelines._prefect._tasks import task_of
 from prefect_agentcore.runs import Run
 from prefect_agentcore.ui import agentcore_lost, prepare_temporary_server
@@ -65,7 +65,8 @@ def make_flow(definition: Definition, options: Mapping[str, Any]) -> Flow[..., A
     setattr(wrapper, DEFINITION_ATTRIBUTE, definition)
     version = options.get("version") or definition.default_version
     hooks = {name: [agentcore_lost, *(options.get(name) or ())] for name in ("on_crashed", "on_cancellation")}
-    flow_class = SecretFlow if secret_types(function) else ServableFlow
+    flow_class = SecretFlow if secret_types(function) else Flow
+    make_servable(flow_class)
     return flow_class(wrapper, **{**options, **hooks, "version": version})
 
 

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from prefect import Flow
 from pydantic import ValidationError
 
 from prefect_agentcore._common import holds_secret
 from prefect_agentcore.pipelines._declare import parameter_types
-from prefect_agentcore.pipelines._prefect._serving import ServableFlow
 from prefect_agentcore.pipelines._state import ValueType
 
 
-class SecretFlow(ServableFlow):
+class SecretFlow(Flow[..., Any]):
     """Wraps a secret that is given as text, since Prefect stores parameters before it validates them.
 
     It does so in the call alone. A flow run that is sent elsewhere needs the value that Prefect stores.
@@ -29,6 +29,11 @@ class SecretFlow(ServableFlow):
             args = (*wrapped, *args[len(wrapped) :])
             kwargs = {name: _wrapped(value, types.get(name)) for name, value in kwargs.items()}
         return super().__call__(*args, **kwargs)
+
+    def with_options(self, **options: Any) -> Flow[..., Any]:
+        copy = super().with_options(**options)
+        copy.__class__ = type(self)  # Prefect always makes a plain `Flow`.
+        return copy
 
 
 def secret_types(function: Callable[..., Any]) -> dict[str, ValueType]:

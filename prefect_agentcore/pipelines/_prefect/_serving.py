@@ -1,4 +1,4 @@
-"""The flow of a pipeline, which Prefect's `serve` pickles for the process of each run.
+"""Pickling a pipeline, as Prefect's `serve` does for the process of each run.
 
 A pickled step takes along what it uses from the top of its module, and a client or an agent cannot be
 pickled. That process imports the script anyway, so it is told where to find them.
@@ -15,50 +15,42 @@ import sys
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, SupportsIndex
-from weakref import WeakSet
+from typing import Any
 
 import cloudpickle
 from prefect import Flow
-from prefect.deployments.runner import RunnerDeployment
+from prefect.context import FlowRunContext
 from prefect.utilities.importtools import load_script_as_module
 
 from prefect_agentcore._common import InvalidInputError
+from prefect_agentcore.pipelines._declare import DEFINITION_ATTRIBUTE
 
 _LOADED_BY_PATH = "__prefect_loader_"
 _ADVICE = "Make it at the top of a module, outside the `__main__` guard, or in the pipeline's deps=."
 
-_served: WeakSet[ServableFlow] = WeakSet()
-"""Only these are pickled in our way. Task runners pickle a flow too, for processes that lack the script."""
+
+def make_servable(flow_class: type[Flow[..., Any]]) -> None:
+    """Tell cloudpickle how to pickle the pipelines of this class. A pipeline thus stays a plain `Flow`."""
+    cloudpickle.Pickler.dispatch_table[flow_class] = _reduced
 
 
-class ServableFlow(Flow[..., Any]):
-    """A flow that can be served whatever its steps use."""
-
-    async def ato_deployment(self, *args: Any, **kwargs: Any) -> RunnerDeployment:
-        # Prefect's runner calls this for each flow that it keeps, for `.serve()` and `prefect flow serve`.
-        _served.add(self)
-        return await super().ato_deployment(*args, **kwargs)
-
-    def with_options(self, **options: Any) -> Flow[..., Any]:
-        copy = super().with_options(**options)
-        copy.__class__ = type(self)  # Prefect always makes a plain `Flow`.
-        return copy
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        # A whole copy is preferred, since it has the settings that the script made under its guard.
-        if self not in _served or _can_be_copied(self):
-            return super().__reduce_ex__(protocol)
-        pickler = _ImportingPickler()
-        pickler.note_names(vars(sys.modules["__main__"]))
-        pickler.note_names(getattr(inspect.unwrap(self.fn), "__globals__", {}))
-        try:
-            return pickle.loads, (pickler.dumps(self),)
-        except Exception as error:
-            raise InvalidInputError(
-                f"Pipeline {self.name!r} uses something that cannot be sent to a run's process: {error}.\n"
-                f"{_ADVICE}"
-            ) from error
+def _reduced(flow: Flow[..., Any]) -> str | tuple[Any, ...]:
+    is_a_pipeline = hasattr(flow.fn, DEFINITION_ATTRIBUTE)
+    # In a run it is a task runner that pickles the flow, for processes that may lack the script.
+    is_being_served = is_a_pipeline and FlowRunContext.get() is None
+    # A whole copy is preferred, since it has the settings that the script made under its guard.
+    if not is_being_served or _can_be_copied(flow):
+        return flow.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    pickler = _ImportingPickler()
+    pickler.note_names(vars(sys.modules["__main__"]))
+    pickler.note_names(getattr(inspect.unwrap(flow.fn), "__globals__", {}))
+    try:
+        return pickle.loads, (pickler.dumps(flow),)
+    except Exception as error:
+        raise InvalidInputError(
+            f"Pipeline {flow.name!r} uses something that cannot be sent to a run's process: {error}.\n"
+            f"{_ADVICE}"
+        ) from error
 
 
 class _CopyingPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -73,8 +65,8 @@ class _CopyingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self._file.getvalue()
 
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, ServableFlow):
-            return object.__reduce_ex__(value, pickle.HIGHEST_PROTOCOL)
+        if isinstance(value, Flow):
+            return value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         return super().reducer_override(value)
 
 
