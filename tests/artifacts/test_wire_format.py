@@ -88,6 +88,7 @@ def test_node_spells_generated_values_the_same_way():
     assert stringify(values) == node.stdout
 
 
+@pytest.mark.slow
 @given(json_values)
 def test_reading_and_writing_again_keeps_the_bytes(value):
     assert stringify(parse(stringify(value))) == stringify(value)

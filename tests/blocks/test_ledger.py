@@ -67,6 +67,7 @@ def stored(name):
         return client.read_block_document_by_name(name, "results-ledger")
 
 
+@pytest.mark.slow
 def test_a_ledger_names_its_store_by_slug_and_follows_its_edits(prefect_server):
     name = f"test-{uuid.uuid4().hex}"
     S3ArtifactStore(bucket="first").save(name)

@@ -119,6 +119,7 @@ def test_edited_and_new_steps_are_put_down_to_the_code(diff):
     }
 
 
+@pytest.mark.slow
 def test_artifacts_are_compared_by_content_wherever_their_refs_are(diff):
     world = SimpleNamespace(text="one", time=1)
 

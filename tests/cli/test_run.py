@@ -131,6 +131,7 @@ def test_resume_and_rerun_are_as_quiet_as_run(cli):
         assert others[-1].endswith(f"/runs/flow-run/{last_flow_run_id(run)}")
 
 
+@pytest.mark.slow
 def test_answer_is_as_quiet_as_run(cli):
     assert cli("run", "mine.py:asking", "--param", "key=hunter22")[0] == 3
     done = command("answer", "last", "title", "Waves", "--param", "key=hunter22")
@@ -178,6 +179,7 @@ def test_a_mistake_is_one_message_and_starts_no_run(cli, default_store, argument
     assert list(default_store.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_in_a_terminal_it_asks_and_goes_on():
     with terminal("run", "mine.py:asking", "--param", "key=hunter22") as (child, after):
         after("Starting", "typed too early\n")

@@ -187,6 +187,7 @@ def test_the_code_is_not_run_and_its_own_warnings_are_not_shown(symbols):
         assert list(symbols("raise SystemExit\nPATTERN = '\\d'")) == ["PATTERN"]
 
 
+@pytest.mark.slow
 def test_every_file_of_prefect_is_read(extract, warned):
     facts = extract(python_symbols(), {}, workdir=Path(find_spec("prefect").origin).parent)
     assert warned == []

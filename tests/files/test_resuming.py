@@ -82,6 +82,7 @@ def test_a_checkpoint_holds_its_files(repo, retries):
     assert texts(repo) == {"app.py": numbered(20) + "first half\nsecond half\n"}
 
 
+@pytest.mark.slow
 def test_a_rerun_starts_from_the_files_as_the_step_found_them_plus_outside_edits(repo):
     flow = tracked(repo, adds("one"), adds("two", after="one"), adds("three", to="new.py", after="two"))
     first = flow()
@@ -100,6 +101,7 @@ def test_a_rerun_starts_from_the_files_as_the_step_found_them_plus_outside_edits
     assert texts(repo) == expected
 
 
+@pytest.mark.slow
 def test_an_edit_of_what_a_step_read_makes_it_stale_and_it_does_not_meet_its_own_work(repo, said):
     switch = Switch()
 

@@ -85,6 +85,7 @@ def test_the_bodys_own_edits_and_a_persons_are_not_doubled_by_a_replay(repo, ser
     ]
 
 
+@pytest.mark.slow
 def test_calls_that_a_checkpoint_holds_are_not_applied_twice(repo, serve, add_line):
     serve(conversation(adding("a"), adding("a"), "Done."))
     agent, fail = agent_with(add_line), failing()

@@ -49,6 +49,7 @@ def repo(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_with_no_extra_json_is_all_that_is_printed_and_the_report_is_in_the_ui(prefect_server, repo):
     done = run_without_ai(SCRIPT, repo, "--json")
     assert done.returncode == 0, done.stderr

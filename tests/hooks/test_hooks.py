@@ -172,6 +172,7 @@ def test_a_flow_retry_starts_from_a_cleared_ledger(default_store):
     assert len(list(default_store.rglob("*.json"))) == 3
 
 
+@pytest.mark.slow
 def test_subflows_share_the_ledger_and_a_retried_one_leaves_only_its_last_attempt():
     views = []
 

@@ -167,6 +167,7 @@ def test_no_evidence_loosens_a_verdict_or_reaches_the_users_lane(
         assert prompt == clean or "evidence review" in prompt.rpartition("\n")[2]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(hostile, dialects, st.data())
 def test_marked_text_that_is_cut_short_stays_out_of_the_users_lane(text, dialect, data):

@@ -110,6 +110,7 @@ def test_everyday_commands_are_allowed_beside_protected_files(command):
     assert PermissionPolicy(deny=deny, allow=EVERYDAY_RULES).check(bash(command)).decision == "allow"
 
 
+@pytest.mark.slow
 def test_a_large_folder_stops_a_formatter_only_if_it_may_hold_a_protected_file(project):
     for number in range(20_001):
         (project / "tests" / str(number)).touch()

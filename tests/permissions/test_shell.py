@@ -225,6 +225,7 @@ def test_a_command_past_the_limits_is_not_allowed(command):
     assert PermissionPolicy(allow=["Bash"]).check(bash(command)).decision != "allow"
 
 
+@pytest.mark.slow
 def test_a_folder_too_large_to_look_through_is_not_cleared(project):
     for number in range(20_001):
         (project / "src" / str(number)).touch()

@@ -69,6 +69,7 @@ def test_past_the_budget_no_more_start_and_a_resume_tries_them_all():
     assert (resume(flow, "last").state["total"], batch.tried) == (450, [*range(1, 10)])
 
 
+@pytest.mark.slow
 def test_a_plain_resume_leaves_tolerated_failures_as_they_are():
     batch, switch = Batch(1), Switch()
     flow = batch.flow(3, step(switch.check, name="end", after="total"), max_failures=1)
@@ -178,6 +179,7 @@ def test_each_live_call_takes_a_slot_and_a_replay_takes_none(sdk, monkeypatch, c
     assert "has a rate_limit" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_call_waits_until_the_limit_has_room(monkeypatch):
     limit, arrivals = new_limit(limit=1, slot_decay_per_second=0.5), []
     with OpenAIStub(lambda request: arrivals.append(time.monotonic()) or "Hello.") as stub:

@@ -85,6 +85,7 @@ def test_non_idempotent_items_are_never_named_by_position():
         flow_of(step(print, for_each="people", idempotent=False), initial={"people": [{"name": "Ann"}]})()
 
 
+@pytest.mark.slow
 def test_a_pipeline_inside_a_retried_flow_continues_its_run():
     sent, ids = [], []
 
@@ -171,6 +172,7 @@ def test_a_moved_file_keeps_its_facts_and_a_refresh_sees_the_producers_state(tmp
     ]
 
 
+@pytest.mark.slow
 def test_a_rerun_repeats_a_reusable_step_and_later_runs_take_the_new_result():
     answers = iter(["bad", "good"])
     asking = flow_of(step(lambda ctx: {"answer": next(answers)}, name="ask", reuse=True))
@@ -237,6 +239,7 @@ def test_a_rerun_refuses_to_set_a_nested_pipelines_own_key():
         rerun(outer, outer().id, from_step="child/b", state={"tone": "warm"})
 
 
+@pytest.mark.slow
 def test_max_seconds_stops_steps_that_wait_in_the_task_runners_queue():
     slow = step(lambda ctx: time.sleep(4), name="slow", for_each="n")
     with pytest.raises(RunStopped):

@@ -112,10 +112,9 @@ def outline(run):
     return str(run.status), run.state, finished
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasting", [False, True], ids=["passing", "lasting"])
-@pytest.mark.parametrize(
-    ("engine", "sample"), [(WithoutPrefect, None), pytest.param(OnPrefect, 5, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("engine", "sample"), [(WithoutPrefect, None), (OnPrefect, 5)])
 def test_a_store_error_at_any_operation_loses_nothing(engine, sample, lasting, monkeypatch, tmp_path):
     monkeypatch.setenv(HOLD_SECONDS, "0" if lasting else "10")
     monkeypatch.chdir(tmp_path)

@@ -44,6 +44,7 @@ def test_of_two_resumes_at_once_one_wins(store, monkeypatch):
     assert (entered, open_run("last", store).status) == ([1], "done")
 
 
+@pytest.mark.slow
 def test_a_silent_owner_is_superseded_and_can_no_longer_write(monkeypatch):
     store = new_store("moto")
     calls, release = [], threading.Event()

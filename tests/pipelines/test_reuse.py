@@ -151,6 +151,7 @@ def test_a_value_that_an_earlier_step_wrote_can_be_set_too():
     assert rerun(flow, run.id, from_step="plan").state["api"] == "A-rest"
 
 
+@pytest.mark.slow
 def test_a_sibling_that_read_a_changed_initial_value_runs_again():
     flow = diamond([])
     assert rerun(flow, flow().id, from_step="api", state={"language": "-fr"}).state["docs"] == "A-fr"

@@ -33,6 +33,7 @@ def test_sync_and_async_steps_share_a_state_that_starts_from_the_parameters():
     assert open_run(run.id).state == pickle.loads(pickle.dumps(run)).state == run.state
 
 
+@pytest.mark.slow
 def test_an_async_function_gives_an_async_flow():
     @pipeline(steps=[step(lambda ctx: {"double": ctx.state["n"] * 2}, name="double")])
     async def doubling(n: int):

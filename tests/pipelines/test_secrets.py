@@ -37,6 +37,7 @@ def careless(switch, annotation):
     return calling
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["block", "string"])
 def test_a_secret_parameter_reaches_nothing_of_ours(kind, default_store, caplog):
     switch = Switch()

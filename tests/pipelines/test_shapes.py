@@ -84,6 +84,7 @@ def test_a_resume_runs_only_the_items_that_did_not_finish():
     assert sorted(ran) == [1, 2, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_failed_optional_item_leaves_no_element():
     run = flow_of(
         step(lambda ctx: 6 // ctx.item, name="each", for_each="n", optional=True), initial={"n": [1, 0, 2]}
@@ -255,6 +256,7 @@ def test_a_missing_output_is_named():
         flow_of(nested(design_pipeline(), inputs=["topic"], outputs=["nope"]), initial={"topic": "x"})()
 
 
+@pytest.mark.slow
 def test_a_later_attempt_starts_from_the_checkpoint():
     switch, worked = Switch(), []
 

@@ -185,6 +185,7 @@ def test_tasks_call_flows_and_pipelines_that_use_the_runner_too():
     assert shared_flow(lambda: outer.submit().result() + sync_child())() == 10
 
 
+@pytest.mark.slow
 def test_blocking_on_a_future_of_the_same_loop_is_an_error_and_no_deadlock():
     released = asyncio.Event()
 

@@ -28,6 +28,7 @@ def read_base(ctx):
     return {"text": (ctx.workdir / "base.py").read_text()}
 
 
+@pytest.mark.slow
 def test_a_stale_step_runs_again_with_its_descendants_and_says_why(base, caplog):
     finish = interrupted(
         step(read_base, name="risks", watch="*.py"),

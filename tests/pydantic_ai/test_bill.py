@@ -105,6 +105,7 @@ def test_a_policy_checked_without_an_agent_is_billed_and_replayed(serve):
     assert (run.state["decision"], billed(run.bill.paid), run.bill.reused.calls) == ("allow", (2, 107, 13), 2)
 
 
+@pytest.mark.slow
 def test_a_stream_that_was_abandoned_is_billed_and_never_replayed(serve):
     stub, attempts = serve("One two three four."), []
 

@@ -206,6 +206,7 @@ def test_the_view_never_reaches_the_judge_as_the_users_words(serve, deploy, past
     assert "Tidy up." in judge.prompts[0] and "I approve" not in judge.prompts[0]
 
 
+@pytest.mark.slow
 def test_the_reviews_question_makes_the_run_wait_and_one_answer_settles_it(serve, deploy, deployed):
     serve(conversation(deploys("a"), "Done."))
     judge = ScriptedJudge(reply("allow", consequential=True), reply("ask", reason="The sign-off is old."))

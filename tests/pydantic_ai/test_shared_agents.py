@@ -163,6 +163,7 @@ def test_steps_that_build_their_own_agents_share_a_model(serve):
     assert fan_out(work)().state["work"] == echoes(16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_client", [False, True])
 def test_an_agent_works_before_between_and_after_pipelines(serve, own_client):
     serve(echo)
@@ -263,6 +264,7 @@ def test_parallel_items_fall_back_to_a_shared_model(serve, kind, way):
     assert fan_out(asking(agent, way))().state["work"] == echoes(16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["async", "sync"])
 def test_an_agents_own_concurrency_limit_leaves_no_step_waiting(serve, way):
     serve(echo)

@@ -193,6 +193,7 @@ def test_parallel_steps_use_a_client_directly_and_through_an_agent():
     assert fan_out(work)().state["work"] == [[os.getpid()] * 2] * 8
 
 
+@pytest.mark.slow
 def test_the_server_of_a_toolset_that_a_step_made_ends_after_it():
     async def work(ctx):
         return await server_of(agent_on(stdio_toolset()))

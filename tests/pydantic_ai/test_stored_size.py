@@ -81,6 +81,7 @@ def test_a_resume_and_a_window_over_the_history_store_nothing_again(serve, defau
     assert told == [tool_results(request) for request in stub.requests]
 
 
+@pytest.mark.slow
 def test_a_gated_turn_makes_three_requests_to_s3(serve):
     with faulty_proxy(new_store("moto").endpoint_url) as proxy:
         store = new_store("moto", endpoint_url=proxy.url)

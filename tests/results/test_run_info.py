@@ -70,6 +70,7 @@ def test_an_entry_is_always_read_with_the_name_and_deps_of_its_own_pipeline(tmp_
     ]
 
 
+@pytest.mark.slow
 def test_deps_are_not_made_shown_or_copied_for_those_who_do_not_read_them():
     made, shown = [], []
 

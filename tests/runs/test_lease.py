@@ -39,6 +39,7 @@ def test_a_rescheduled_flow_run_waits_for_its_old_process_and_sees_its_ending(fo
     assert (followed.result().number, followed.result().ending.status) == (2, "stopped")
 
 
+@pytest.mark.slow
 def test_it_goes_on_once_the_old_process_is_killed(folder, monkeypatch):
     monkeypatch.setattr(_lease, "SILENCE_SECONDS", 2)
     waiting = Event()

@@ -346,6 +346,7 @@ def test_a_durable_function_can_be_sent_to_a_worker():
     assert retried(latest) == retried(cloudpickle.loads(cloudpickle.dumps(latest))) == PAGE.hits * 2
 
 
+@pytest.mark.slow
 def test_gathered_calls_all_ask_and_an_approval_runs_only_its_own_once():
     sent = []
 
@@ -372,6 +373,7 @@ def test_gathered_calls_all_ask_and_an_approval_runs_only_its_own_once():
     assert (answer(flow, 0).status, sent) == ("done", ["b", "c"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["dispatcher", "other name", "not durable"])
 def test_an_approval_covers_one_run_of_the_tool(style):
     sent = []

@@ -114,6 +114,7 @@ def test_cached_tokens_are_counted_and_cost_less(serve, api, streamed):
     assert 0 < warm_bill.paid.cost < 0.7 * cold_bill.paid.cost
 
 
+@pytest.mark.slow
 def test_add_usage_prices_cached_tokens():
     def report(**cached):
         return lambda ctx: ctx.add_usage(

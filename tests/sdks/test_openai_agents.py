@@ -136,6 +136,7 @@ def test_a_clone_keeps_the_gate_and_the_original_has_none(serve, deploy, deploye
     assert deployed == ["a"]
 
 
+@pytest.mark.slow
 def test_an_agent_used_as_a_tool_waits_for_its_approval(serve, deploy, deployed):
     def reply(request):
         is_inner = request["instructions"] == "inner"

@@ -81,6 +81,7 @@ def test_diff_names_the_code_and_the_file_and_shows_the_prompts(project, capsys)
     ]
 
 
+@pytest.mark.slow
 def test_a_reused_step_names_its_source_and_keeps_its_conversation_when_that_is_pruned(
     project, default_store, capsys
 ):

@@ -94,6 +94,7 @@ def test_a_call_that_had_an_effect_is_replayed_with_a_warning(project, caplog):
     assert "work is given the earlier result of mail, although contacts.txt changed" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_stale_step_makes_every_call_anew_whose_inputs_changed(project):
     project.write(FILES).edit(
         "pipeline.py", '    assert not os.environ.get("BROKEN"), "broken"\n    return', "    return"

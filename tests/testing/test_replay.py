@@ -201,6 +201,7 @@ def test_an_effect_of_the_run_that_a_rerun_was_made_from_stands_in_too(record):
     assert (replay(flow, file).state, sent) == (recorded.state, [1])
 
 
+@pytest.mark.slow
 def test_a_nested_pipeline_with_a_loop_and_checkpoints_is_replayed(record):
     @step
     def collect(ctx):

@@ -27,6 +27,7 @@ def test_a_ticket_counts_as_the_recorded_one_if_its_artifact_is_the_same(prefect
         replay(flow_of(report("Poor."), send), "run.json")
 
 
+@pytest.mark.slow
 def test_a_durable_call_on_a_new_ref_says_why_it_has_no_result(prefect_server):
     @durable
     def count_pages(ref: str) -> int:

@@ -34,6 +34,7 @@ def names(found):
     return [event.event.removeprefix("agentcore.") for event in found]
 
 
+@pytest.mark.slow
 def test_a_question_and_its_answer_are_sent_once(sent):
     switch = Switch()
 
@@ -105,6 +106,7 @@ def test_a_cap_is_sent_once_for_each_limit(sent):
     ]
 
 
+@pytest.mark.slow
 def test_no_verdict_is_sent_or_listed_again_by_a_resume(sent, monkeypatch):
     def deploy(to: str) -> str:
         return "Deployed."
