@@ -33,7 +33,7 @@ def _valid_answer(name: str, question: Question) -> object:
         print(f"{exact_line(name)}{hint}> ", end="", file=sys.stderr, flush=True)
         typed = input()
         try:
-            value = question.default if hint and not typed.strip() else answer_text(typed)
+            value = question.default if hint and not typed.strip() else answer_text(question, typed)
             checked_answer(question, value)
         except InvalidInputError as invalid:
             note(str(invalid))

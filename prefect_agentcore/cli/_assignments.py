@@ -2,14 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from prefect_agentcore._common import InvalidInputError, read_text
+from prefect_agentcore.runs import Question
 
 _MAX_FILE_BYTES = 32 * 2**20
-_PATH = re.compile(r"\S*(\.(json|txt|md)|/dev/\S+)|[./]*/\S+")
 
 
 def split_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
@@ -30,13 +29,10 @@ def split_assignments(assignments: Iterable[str], option: str) -> dict[str, str]
     return values
 
 
-def answer_text(value: str) -> str:
-    """`@FILE` gives a file's text, and `@@` an `@`. What looks like no path, as `@ana` does, is itself."""
-    if value.startswith("@@"):
-        return value[1:]
-    path = value[1:]
-    if value.startswith("@") and (os.path.isfile(path) or _PATH.fullmatch(path)):
-        return read_text(path, max_bytes=_MAX_FILE_BYTES).removesuffix("\n")
+def answer_text(question: Question, value: str) -> str:
+    """`@FILE` gives a typed question the file's JSON. Any other answer is itself, as `@ana` must be."""
+    if question.kind == "json" and value.startswith("@"):
+        return read_text(value[1:], max_bytes=_MAX_FILE_BYTES)
     return value
 
 

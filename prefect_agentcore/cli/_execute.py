@@ -18,7 +18,7 @@ from prefect_agentcore.cli._output import note, print_json, print_table
 from prefect_agentcore.cli._watching import quiet_prefect, say_how_to_see, watched
 from prefect_agentcore.errors import RunStopped, RunWaiting
 from prefect_agentcore.pipelines import Planned, plan_rerun, store_answers, wake_deployment
-from prefect_agentcore.runs import Run, RunStatus, has_failures, record_of
+from prefect_agentcore.runs import Run, RunStatus, has_failures, questions_named, record_of
 
 Entrypoint = Annotated[
     str | None, Parameter(help="The pipeline as `FILE:FLOW`, in place of the recorded one.")
@@ -73,10 +73,11 @@ def answer(
 
     Args:
         id: The question's id, or `STEP:ID` where several steps ask under one id.
-        value: `yes` or `no`, one of the options, text, or JSON for a schema. `@FILE` reads it from a file.
+        value: `yes` or `no`, one of the options, text, or for a schema JSON or `@FILE`.
     """
     source, place = _open(run, store)
-    store_answers(source, {id: answer_text(value)})
+    [question] = questions_named(source, [id])
+    store_answers(source, {id: answer_text(question, value)})
     note("The answer is stored.")
     source = open_run(source.id, place)  # It may have begun to wait since, without seeing the answer.
     if wake_deployment(source):

@@ -9,7 +9,7 @@ from prefect_agentcore.runs._answers import (
     MAX_PROMPT_CHARS as MAX_PROMPT_CHARS,
     Answers as Answers,
     checked_answer as checked_answer,
-    match_answers as match_answers,
+    match_questions as match_questions,
     names_of as names_of,
 )
 from prefect_agentcore.runs._bill import (
@@ -140,6 +140,7 @@ from prefect_agentcore.runs._run import (
     has_failures as has_failures,
     matched_answers as matched_answers,
     overview_of as overview_of,
+    questions_named as questions_named,
     record_of as record_of,
     result_keys as result_keys,
     written_keys as written_keys,

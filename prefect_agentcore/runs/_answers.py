@@ -77,17 +77,17 @@ def _names(question: Question) -> tuple[str, str, str]:
     return question.id, with_step, f"{with_step}:{question_key(question)[:8]}"
 
 
-def match_answers(
-    questions: Sequence[Question], answers: Mapping[str, object], replaceable: Sequence[Question] = ()
-) -> list[tuple[Question, bool | str]]:
-    """Each answer with its question. One name never answers two questions, and an open one comes first."""
+def match_questions(
+    questions: Sequence[Question], names: Iterable[str], replaceable: Sequence[Question] = ()
+) -> list[Question]:
+    """The question that each name means. One name never means two, and an open one comes first."""
     by_name = _by_name(replaceable) | _by_name(questions)
     matched = []
-    for name, value in answers.items():
+    for name in names:
         meant = by_name.get(name, [])
         if len(meant) != 1:
             raise _no_single_question(name, meant, [*questions, *replaceable])
-        matched.append((meant[0], checked_answer(meant[0], value)))
+        matched.append(meant[0])
     return matched
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from prefect_agentcore._common import RecordError, RunNotFoundError, near_names
-from prefect_agentcore.runs._answers import match_answers
+from prefect_agentcore.runs._answers import checked_answer, match_questions
 from prefect_agentcore.runs._bill import read_bill
 from prefect_agentcore.runs._conversations import calls_behind
 from prefect_agentcore.runs._identity import INPUT, Part, is_bookkeeping, label_of
@@ -229,15 +229,24 @@ def overview_of(run: ListedRun) -> Overview:
     return run._overview  # noqa: SLF001
 
 
+def questions_named(run: Run, names: Collection[str], *, retry_failed: bool = False) -> list[Question]:
+    """For each name, the question that the run waits for, or one after which a step has failed."""
+    record = record_of(run)
+    replaceable = []
+    if names and has_failures(run) and (retry_failed or run.status != RunStatus.DONE):
+        replaceable = record.store.folder.answers().replaceable(record.steps)
+    return match_questions(run.questions, names, replaceable)
+
+
 def matched_answers(
     run: Run, answers: Mapping[str, object], *, retry_failed: bool = False
 ) -> list[tuple[Question, bool | str]]:
-    """Each answer with the question that the run waits for, or with one after which a step has failed."""
-    record = record_of(run)
-    replaceable = []
-    if answers and has_failures(run) and (retry_failed or run.status != RunStatus.DONE):
-        replaceable = record.store.folder.answers().replaceable(record.steps)
-    return match_answers(run.questions, answers, replaceable)
+    """Each answer, checked, with its question."""
+    questions = questions_named(run, answers, retry_failed=retry_failed)
+    return [
+        (question, checked_answer(question, value))
+        for question, value in zip(questions, answers.values(), strict=True)
+    ]
 
 
 def written_keys(run: Run, *, by_last_steps: bool = False) -> list[str]:

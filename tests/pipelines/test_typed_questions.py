@@ -230,8 +230,8 @@ def test_the_command_line_takes_an_answer_from_a_file(tmp_path):
     assert "Cannot read plan.json" in command("answer", "last", "plan", "@plan.json").stderr
     (tmp_path / "plan.json").write_text('{"topics": ["Łódź"]}\n', encoding="utf-8")
     assert command("answer", "last", "plan", "@plan.json").returncode == 3
-    assert command("answer", "last", "who", "@ana").returncode == 0
-    assert open_run("last").state == {"plan": {"topics": ["Łódź"]}, "who": "@ana"}
+    assert command("answer", "last", "who", "@plan.json").returncode == 0
+    assert open_run("last").state == {"plan": {"topics": ["Łódź"]}, "who": "@plan.json"}
 
 
 @pytest.mark.slow

@@ -13,8 +13,9 @@ from prefect_agentcore.runs import (
     Ending,
     Question,
     RunStatus,
+    checked_answer,
     describe_questions,
-    match_answers,
+    match_questions,
     names_of,
     question_key,
     show_questions,
@@ -149,5 +150,6 @@ def test_markdown_stays_small_however_much_is_asked():
 def test_questions_that_one_step_asks_under_one_id_are_answered_one_by_one():
     questions = [Question(step="work", id="go", prompt=f"Deploy {place}?") for place in ("eu", "us")]
     eu, us = names_of(questions)
-    assert match_answers(questions, {us: "no", eu: "yes"}) == [(questions[1], False), (questions[0], True)]
-    assert match_answers(questions[1:], {us: "no"}) == [(questions[1], False)]
+    assert match_questions(questions, [us, eu]) == [questions[1], questions[0]]
+    assert (checked_answer(questions[1], "no"), checked_answer(questions[0], "yes")) == (False, True)
+    assert match_questions(questions[1:], [us]) == [questions[1]]
